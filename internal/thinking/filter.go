@@ -1,0 +1,218 @@
+// Package thinking removes the reasoning that models write into their text
+// between tags such as <think> and </think>, however the text is cut into chunks.
+//
+// A tag is ordinary text inside a code span or fenced block, or between quotes.
+package thinking
+
+import "strings"
+
+type tag struct {
+	text  string
+	opens bool
+}
+
+var tags = []tag{
+	{"<think>", true}, {"</think>", false},
+	{"<thinking>", true}, {"</thinking>", false},
+	{"<thought>", true}, {"</thought>", false},
+	{"[THINK]", true}, {"[/THINK]", false},
+	{"<|channel>thought", true}, {"<channel|>", false},
+	{"<|channel|>analysis<|message|>", true}, {"<|channel|>final<|message|>", false},
+}
+
+const (
+	fence    = "```"
+	space    = " \t\r\n"
+	triggers = "<[`\n"
+)
+
+// Filter reads one reply. The zero value passes text on as soon as it is clean.
+type Filter struct {
+	// Hold withholds text until a tag or the end shows that the reply did not begin inside a thought.
+	Hold bool
+	// JSON passes on untouched a reply that opens with a JSON object.
+	JSON bool
+	// Leading looks for a thought only at the very start.
+	Leading bool
+
+	// Tagged is set once a tag was met, and Unopened if the first one closed a thought.
+	Tagged, Unopened bool
+	// Verbatim is set once JSON or Leading has ended the search for tags.
+	Verbatim bool
+
+	pending   []byte // input that cannot be judged yet
+	out       []byte
+	thought   []byte
+	previous  byte
+	inThought bool
+	inSpan    bool
+	inFence   bool
+	started   bool // some text other than white space has been accepted
+	deferred  bool // only the end can tell whether a tag is inside code
+}
+
+// Split returns a whole reply's text and its reasoning.
+func Split(reply string) (text, reasoning string) {
+	f := Filter{Hold: true}
+	return f.Write(reply) + f.Close(), f.Reasoning()
+}
+
+// Reasoning returns what has been removed so far.
+func (f *Filter) Reasoning() string { return strings.TrimSpace(string(f.thought)) }
+
+// Write takes the next chunk and returns the text that is now safe to show.
+func (f *Filter) Write(chunk string) string {
+	if f.Verbatim || chunk == "" {
+		return chunk
+	}
+	if f.started && !f.Hold && !f.inThought && len(f.pending) == 0 && !strings.ContainsAny(chunk, triggers) {
+		f.previous = chunk[len(chunk)-1]
+		return chunk
+	}
+	f.pending = append(f.pending, chunk...)
+	if !f.deferred {
+		f.scan(false)
+	}
+	if f.Hold {
+		return ""
+	}
+	return f.flush()
+}
+
+// Close returns the rest of the text. A thought that never closed stays hidden.
+func (f *Filter) Close() string {
+	f.scan(true)
+	if !f.started {
+		return ""
+	}
+	return f.flush()
+}
+
+func (f *Filter) flush() string {
+	if !f.started {
+		return ""
+	}
+	text := string(f.out)
+	f.out = f.out[:0]
+	return text
+}
+
+func (f *Filter) scan(final bool) {
+	rest := string(f.pending)
+	for rest != "" {
+		n := f.step(rest, final)
+		if n == 0 {
+			break
+		}
+		f.previous, rest = rest[n-1], rest[n:]
+	}
+	f.pending = append(f.pending[:0], rest...)
+}
+
+// step consumes the start of s and returns its length, or 0 if it takes more input to tell.
+func (f *Filter) step(s string, final bool) int {
+	found, partial := tagAt(s)
+	if partial && !final {
+		return 0
+	}
+	if !f.started && !f.inThought && found == nil {
+		if n, done := f.opening(s, final); done {
+			return n
+		}
+	}
+	switch {
+	case found != nil:
+		return f.tag(found, s, final)
+	case s[0] == '`':
+		n := len(s) - len(strings.TrimLeft(s, "`"))
+		if n == len(s) && !final {
+			return 0
+		}
+		if n >= len(fence) {
+			f.inFence, f.inSpan = !f.inFence, false
+		} else {
+			f.inSpan = !f.inSpan
+		}
+		return f.accept(s[:n])
+	case s[0] == '\n':
+		f.inSpan = false
+	}
+	if next := strings.IndexAny(s[1:], triggers); next >= 0 {
+		return f.accept(s[:next+1])
+	}
+	return f.accept(s)
+}
+
+// opening handles what comes before the first word.
+func (f *Filter) opening(s string, final bool) (n int, done bool) {
+	if n := len(s) - len(strings.TrimLeft(s, space)); n > 0 {
+		if !f.Tagged {
+			f.out = append(f.out, s[:n]...)
+		}
+		return n, true
+	}
+	const jsonFence = fence + "json"
+	if f.JSON && !final && len(s) < len(jsonFence) && strings.HasPrefix(jsonFence, s) {
+		return 0, true
+	}
+	if f.Leading || f.JSON && (s[0] == '{' || strings.HasPrefix(s, jsonFence)) {
+		f.Verbatim, f.Hold = true, false
+		return f.accept(s), true
+	}
+	return 0, false
+}
+
+func (f *Filter) tag(t *tag, s string, final bool) int {
+	after := s[len(t.text):]
+	quote := f.previous == '"' || f.previous == '\''
+	if !final && (f.inFence || f.inSpan || quote && after == "") {
+		f.deferred = f.inFence || f.inSpan
+		return 0
+	}
+	if quote && after != "" && after[0] == f.previous || f.inCode(after) {
+		return f.accept(t.text)
+	}
+	switch {
+	case t.opens && !f.started:
+		f.out, f.Hold = f.out[:0], false
+	case !t.opens && !f.inThought && (f.Hold || !f.Tagged):
+		f.Unopened, f.Hold, f.started = true, false, false
+		f.thought, f.out = append(f.thought, f.out...), f.out[:0]
+	}
+	f.Tagged, f.inThought, f.inSpan, f.inFence = true, t.opens, false, false
+	return len(t.text)
+}
+
+// inCode reports whether the open span or fence really closes in what follows.
+// A stray backtick in a thought must not disguise the tag that ends it.
+func (f *Filter) inCode(after string) bool {
+	if f.inFence {
+		return strings.Count(after, fence)%2 == 1
+	}
+	line, _, _ := strings.Cut(after, "\n")
+	runs := strings.FieldsFunc(line, func(r rune) bool { return r != '`' })
+	return f.inSpan && len(runs)%2 == 1
+}
+
+func (f *Filter) accept(s string) int {
+	if f.inThought {
+		f.thought = append(f.thought, s...)
+	} else {
+		f.out, f.started = append(f.out, s...), true
+	}
+	return len(s)
+}
+
+// tagAt returns the tag that s starts with, or whether more input could still make one.
+func tagAt(s string) (found *tag, partial bool) {
+	if s[0] != '<' && s[0] != '[' {
+		return nil, false
+	}
+	for i, t := range tags {
+		if strings.HasPrefix(s, t.text) {
+			return &tags[i], false
+		}
+		partial = partial || strings.HasPrefix(t.text, s)
+	}
+	return nil, partial
+}
