@@ -1,0 +1,167 @@
+package runtime
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/deputy/deputy/contexts"
+)
+
+const maxOverflows = 5
+
+// turn is what the loop wants of the next model call.
+type turn struct {
+	last       Stop // why there will be no call after this one
+	retried    bool
+	correction []Message
+}
+
+// answer is a reply as the loop reads it: its Text is what the user may see.
+type answer struct {
+	Reply
+	stop  Stop
+	shown bool
+	flaw  error  // why it is no answer
+	echo  string // what may be quoted back to the model
+}
+
+func (a *answer) correction() []Message {
+	request := User(fmt.Sprintf("Your reply could not be used: %v. Reply again, completely and concisely.", a.flaw))
+	request.origin = instruction
+	if a.echo == "" {
+		return []Message{request}
+	}
+	return []Message{Assistant(a.echo), request}
+}
+
+// ask makes one model call, with less history each time that the provider finds it too long.
+func (r *run) ask(next turn) (*answer, error) {
+	var overflow error
+	for attempt := 0; ; attempt++ {
+		if err := r.ctx.Err(); err != nil {
+			return nil, err
+		}
+		call, err := r.compose(next)
+		if err != nil && overflow != nil {
+			return nil, fmt.Errorf("%w; %w", overflow, err)
+		} else if err != nil {
+			return nil, err
+		}
+		reply, err := r.generate(call)
+		if !errors.Is(err, ErrOverflow) || reply.shown || attempt == maxOverflows {
+			return reply, err
+		}
+		overflow = err
+		r.tighten(call.Request, err)
+	}
+}
+
+func (r *run) tighten(request *Request, overflow error) {
+	estimate := r.agent.config.Budget.Estimate
+	fixed := estimate(request.System) + specTokens(request.Tools, estimate)
+	sent := fixed + historyTokens(request.Messages, estimate)
+	r.ceiling = sent - (sent-fixed+estimate(request.System)/2)*2/5
+	if failure, ok := errors.AsType[*ModelError](overflow); ok && failure.Window > 0 {
+		r.ceiling = min(sent*9/10, r.inputRoom(failure.Window))
+	}
+}
+
+func (r *run) generate(call ModelCall) (*answer, error) {
+	r.calls++
+	call.Number = r.calls
+	request, public := call.Request, *call.Request
+	public.Messages = withoutState(public.Messages)
+	call.Request, call.History = &public, withoutState(call.History)
+	start := r.event(ModelStart)
+	start.Model = new(call)
+	r.emit(start)
+
+	reply := &answer{stop: StopAnswered}
+	show := func(text string) {
+		if text != "" {
+			event := r.event(TextDelta)
+			event.Text = text
+			r.speak(event, !reply.shown)
+			reply.shown = true
+		}
+	}
+	reader := r.agent.output.newReader()
+	var err error
+	reply.Reply, err = r.agent.config.Model.Generate(r.ctx, request, func(chunk string) {
+		if call.FirstText == 0 {
+			call.FirstText = time.Since(start.Time)
+		}
+		show(reader.write(chunk))
+	})
+	err = cmp.Or(r.ctx.Err(), err)
+	r.account(request, &reply.Reply, err)
+	if len(request.Tools) == 0 {
+		reply.Calls = nil
+	}
+	if reader != nil {
+		r.result.Output = reader.finish(r.ctx, reply, err == nil && len(reply.Calls) == 0, show)
+	} else {
+		r.judgeText(reply)
+	}
+	if err == nil && reply.flaw == nil && reply.shown {
+		r.said = append(r.said, reply.Text)
+	}
+	call.Reply, call.Duration = reply.Reply, time.Since(start.Time)
+	r.emitModelEnd(call, cmp.Or(err, reply.flaw))
+	return reply, err
+}
+
+func (r *run) judgeText(reply *answer) {
+	blank := strings.TrimSpace(reply.Text) == "" && len(reply.Calls) == 0
+	switch {
+	case blank && len(r.unrecorded) > 0: // a tool has answered for it
+	case blank && reply.Truncated:
+		reply.flaw = ErrTruncated
+	case blank:
+		reply.flaw = errors.New("it held no text")
+	case reply.Truncated:
+		reply.stop = StopTruncated
+	}
+}
+
+// account charges a call to the limits. One whose usage is unknown is charged an estimate.
+func (r *run) account(request *Request, reply *Reply, err error) {
+	tokens := reply.Usage.Input + reply.Usage.Output
+	reply.Usage.Calls = 1
+	if tokens == 0 && (err == nil || reply.Text != "" || reply.Reasoning != "") {
+		reply.Usage.Unknown = 1
+		rough := func(text string) int { return len(text) / 4 }
+		tokens = rough(request.System) + historyTokens(request.Messages, rough) + rough(reply.Text)
+	}
+	r.meter.spend(r.stamp.Agent, reply.Usage, tokens)
+}
+
+func (r *run) emitModelEnd(call ModelCall, err error) {
+	call.Name, call.Reply.State = cmp.Or(call.Reply.Model, call.Name), nil
+	private := r.event(ModelEnd)
+	private.Model, private.Err = &call, err
+	public := private
+	if call.Reply.Reasoning != "" {
+		public.Model = new(call)
+		public.Model.Reply.Reasoning = ""
+	}
+	for _, o := range r.observers {
+		if o.CaptureReasoning {
+			o.notify(r.ctx, private)
+		} else {
+			o.notify(r.ctx, public)
+		}
+	}
+	r.deliver(public)
+}
+
+func specTokens(specs []ToolSpec, estimate contexts.Estimator) int {
+	tokens := 0
+	for _, spec := range specs {
+		tokens += estimate(spec.Name) + estimate(spec.Description) + estimate(string(spec.Parameters)) + 16
+	}
+	return tokens
+}

@@ -1,0 +1,247 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	maxRepeats       = 3
+	maxCallsPerReply = 64
+	shownResult      = "This has already been shown to the user, word for word. Do not repeat it."
+)
+
+// call is one tool call of a run.
+type call struct {
+	ToolCall
+	run     *run
+	tool    *Tool // nil if the model made the name up
+	history []Message
+	result  string
+	err     error // set beforehand if the call is refused
+
+	mu    sync.Mutex
+	send  func(Event) // nil once the call has ended
+	shown strings.Builder
+	stop  Stop
+
+	heard bool // some of its text has gone to the user; only the run's goroutine uses this
+}
+
+// callTools runs the calls of a reply and records the round.
+func (r *run) callTools(reply *answer) (ended Stop, repeating bool, err error) {
+	calls, repeating := r.admit(reply)
+	if len(calls) == 1 && calls[0].tool != nil && calls[0].tool.Delegates {
+		calls[0].execute(func(event Event) { r.relay(calls[0], event) }, false)
+	} else {
+		r.executeInParallel(calls)
+	}
+
+	err = r.ctx.Err()
+	for _, c := range calls {
+		ended = cmp.Or(ended, c.stop)
+		if c.err != nil && c.heard {
+			err = cmp.Or(err, c.err) // the user has seen part of an answer that cannot be finished
+		}
+	}
+	if slices.ContainsFunc(calls, func(c *call) bool { return c.err != nil }) {
+		ended = ""
+	}
+	request := Message{Role: RoleAssistant, Text: reply.Text, State: reply.State}
+	for _, c := range calls {
+		request.Calls = append(request.Calls, ToolCall{ID: c.ID, Name: portableName(c.Name), Arguments: replayable(c.Arguments)})
+	}
+	r.history = append(r.history, request)
+	for _, c := range calls {
+		r.history = append(r.history, c.message(ended != ""))
+	}
+	return ended, repeating, err
+}
+
+// admit decides which calls of a reply may run.
+func (r *run) admit(reply *answer) (calls []*call, repeating bool) {
+	history := withoutState(r.history)
+	for i, requested := range reply.Calls {
+		requested.ID = r.ids.unique(requested.ID)
+		c := &call{ToolCall: requested, run: r, tool: r.agent.tools[requested.Name], history: history}
+		arguments := jsontext.Value(c.Arguments)
+		blank := strings.TrimSpace(c.Arguments) == ""
+		switch {
+		case (c.tool == nil || !c.tool.Polls) && r.countRepeats(c.Name, arguments) > maxRepeats:
+			c.err, repeating = errors.New("not run: the same call has been made three times already"), true
+		case c.tool == nil:
+			c.err = fmt.Errorf("there is no tool %q; the tools are %s", c.Name, strings.Join(slices.Sorted(maps.Keys(r.agent.tools)), ", "))
+		case i >= maxCallsPerReply:
+			c.err = fmt.Errorf("not run: one reply may make at most %d calls", maxCallsPerReply)
+		case blank && reply.Truncated, !blank && !arguments.IsValid():
+			c.err = errors.New("not run: the arguments were cut off or are not valid JSON; send the whole call again")
+		}
+		calls = append(calls, c)
+	}
+	return calls, repeating
+}
+
+func (r *run) countRepeats(name string, arguments jsontext.Value) int {
+	if r.repeats == nil {
+		r.repeats = map[string]int{}
+	}
+	// Arguments that are not JSON are compared as they are.
+	canonical := arguments.Clone()
+	_ = canonical.Format(jsontext.ReorderRawObjects(true))
+	key := name + string(canonical)
+	r.repeats[key]++
+	return r.repeats[key]
+}
+
+// executeInParallel hands the calls' events to the caller on this goroutine.
+// The first call to speak has the floor until it ends; the others' text waits.
+func (r *run) executeInParallel(calls []*call) {
+	type report struct {
+		call  *call
+		event Event
+		ended bool
+	}
+	reports, gone := make(chan report), make(chan struct{})
+	defer close(gone)
+	send := func(next report) {
+		select {
+		case reports <- next:
+		case <-gone:
+		}
+	}
+	for _, c := range calls {
+		go func() {
+			defer send(report{call: c, ended: true})
+			c.execute(func(event Event) { send(report{call: c, event: event}) }, true)
+		}()
+	}
+
+	var speakers []*call
+	waiting, ended := map[*call][]Event{}, map[*call]bool{}
+	for len(ended) < len(calls) {
+		switch next := <-reports; {
+		case next.ended:
+			ended[next.call] = true
+		case next.event.Kind != TextDelta:
+			r.deliver(next.event)
+		default:
+			if !slices.Contains(speakers, next.call) {
+				speakers = append(speakers, next.call)
+			}
+			waiting[next.call] = append(waiting[next.call], next.event)
+		}
+		for len(speakers) > 0 {
+			c := speakers[0]
+			if failed := ended[c] && c.err != nil; !failed {
+				for _, event := range waiting[c] {
+					r.relay(c, event)
+				}
+			}
+			if waiting[c] = nil; !ended[c] {
+				break
+			}
+			r.recordShown(c)
+			speakers = speakers[1:]
+		}
+	}
+}
+
+// relay passes on an event from inside a call.
+func (r *run) relay(c *call, event Event) {
+	if event.Kind != TextDelta {
+		r.deliver(event)
+		return
+	}
+	r.speak(event, !c.heard)
+	c.heard = true
+}
+
+func (r *run) recordShown(c *call) {
+	if c.err == nil && c.heard {
+		r.said, r.unrecorded = append(r.said, c.shown.String()), append(r.unrecorded, c.shown.String())
+	}
+}
+
+// execute runs the call. On the caller's goroutine a panic may be the caller's own, so it is left alone.
+func (c *call) execute(send func(Event), detached bool) {
+	c.send = send
+	use := ToolUse{Call: c.ToolCall, Known: c.tool != nil}
+	if use.Known {
+		use.Call.Name = c.tool.Name
+	}
+	started := c.report(ToolStart, use)
+	invoke := func() (err error) {
+		c.result, err = c.tool.Invoke(frame{run: c.run, call: c}.in(c.run.ctx), jsontext.Value(c.Arguments))
+		return err
+	}
+	switch {
+	case c.err != nil:
+	case detached:
+		c.err = recovered(invoke)
+	default:
+		c.err = invoke()
+		c.run.recordShown(c)
+	}
+	use.Result, use.Duration = c.result, time.Since(started)
+	c.report(ToolEnd, use)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.send = nil
+}
+
+func (c *call) report(kind Kind, use ToolUse) time.Time {
+	event := c.run.event(kind)
+	if event.Tool = &use; kind == ToolEnd {
+		event.Err = c.err
+	}
+	c.run.notify(event)
+	c.forward(event)
+	return event.Time
+}
+
+// forward sends an event from inside the call towards the caller.
+func (c *call) forward(event Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.send != nil {
+		c.shown.WriteString(event.Text)
+		c.send(event)
+	}
+}
+
+func (c *call) say(text string) {
+	event := c.run.event(TextDelta)
+	c.mu.Lock()
+	if event.Text = text; c.shown.Len() > 0 {
+		event.Text = "\n\n" + text
+	}
+	c.mu.Unlock()
+	c.forward(event)
+}
+
+// message is the call's result as the model reads it.
+func (c *call) message(turnEnds bool) Message {
+	m := Message{Role: RoleTool, CallID: c.ID, Text: resultText(c.result), Failed: c.err != nil}
+	switch {
+	case errors.Is(c.err, context.Canceled) && !errors.Is(c.err, ErrOutcomeUnknown):
+		m.Text = cancelledResult
+	case errors.Is(c.err, context.Canceled):
+		m.Text = "Error: cancelled, and " + ErrOutcomeUnknown.Error()
+	case c.err != nil:
+		m.Text = "Error: " + c.err.Error()
+	case c.heard && c.tool.Show && turnEnds:
+		m.Text = shownResult // the assistant's turn that follows holds the text
+	case c.heard && c.tool.Show:
+		m.Text = paragraphs(shownResult, c.result)
+	}
+	return m
+}

@@ -1,0 +1,77 @@
+package runtime
+
+import (
+	"context"
+	"slices"
+
+	"github.com/deputy/deputy/contexts"
+)
+
+// frame is the position in the tree of runs that a context.Context carries.
+type frame struct {
+	run  *run
+	call *call
+	// These wait for the next run to start.
+	contexts  []contexts.Context
+	observers []*Observer
+}
+
+type frameKey struct{}
+
+func frameOf(ctx context.Context) frame {
+	f, _ := ctx.Value(frameKey{}).(frame)
+	return f
+}
+
+func (f frame) in(ctx context.Context) context.Context { return context.WithValue(ctx, frameKey{}, f) }
+
+// WithContexts adds contexts to the runs that are started with the result.
+func WithContexts(ctx context.Context, added ...contexts.Context) context.Context {
+	f := frameOf(ctx)
+	f.contexts = slices.Concat(f.contexts, added)
+	return f.in(ctx)
+}
+
+// WithObservers adds observers to the runs that are started with the result.
+func WithObservers(ctx context.Context, added ...*Observer) context.Context {
+	f := frameOf(ctx)
+	f.observers = slices.Concat(f.observers, added)
+	return f.in(ctx)
+}
+
+// RunID identifies the run at the top of the tree that ctx belongs to. It is empty outside a run.
+func RunID(ctx context.Context) string {
+	if r := frameOf(ctx).run; r != nil {
+		return r.stamp.Root
+	}
+	return ""
+}
+
+// History gives a tool or a computed context the conversation of its run, up
+// to the last finished tool round. The caller must not change it.
+func History(ctx context.Context) []Message {
+	switch f := frameOf(ctx); {
+	case f.call != nil:
+		return f.call.history
+	case f.run != nil:
+		return f.run.given
+	}
+	return nil
+}
+
+// Say shows text to the user from inside a tool, word for word.
+func Say(ctx context.Context, text string) {
+	if c := frameOf(ctx).call; c != nil && text != "" {
+		c.say(text)
+	}
+}
+
+// EndTurn asks, from inside a tool, that the run end without another model
+// call. It does not if any call of the same reply fails.
+func EndTurn(ctx context.Context, why Stop) {
+	if c := frameOf(ctx).call; c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.stop = why
+	}
+}

@@ -1,0 +1,114 @@
+package runtime
+
+import (
+	"encoding/base64"
+	"strings"
+)
+
+// Role says who wrote a message.
+type Role string
+
+// The roles.
+const (
+	RoleSystem    Role = "system"
+	RoleUser      Role = "user"
+	RoleAssistant Role = "assistant"
+	RoleTool      Role = "tool"
+)
+
+// Message is one turn of a conversation. Its JSON form is OpenAI's.
+type Message struct {
+	Role Role
+	Text string
+	// Images follow the text of a user message.
+	Images []Image
+	// Calls are the tools that an assistant message asks for.
+	Calls []ToolCall
+	// CallID names the call that a tool message answers.
+	CallID string
+	// State is what the provider needs back within this run. It is never stored or passed on.
+	State *State
+	// Failed marks a tool message that reports an error.
+	Failed bool
+
+	origin origin
+}
+
+// origin marks the messages that the runtime writes itself.
+type origin uint8
+
+const (
+	quotedRound origin = iota + 1 // a tool round, as text
+	instruction                   // a delegated task or a correction: a user message that no user wrote
+)
+
+// Image is a picture at an http, https or data URL.
+type Image struct {
+	URL    string `json:"url"`
+	Detail string `json:"detail,omitzero"`
+}
+
+// ToolCall is a model's request to run a tool.
+type ToolCall struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Arguments is the text that the model wrote, which should be a JSON object.
+	Arguments string `json:"arguments"`
+}
+
+// State is opaque provider data, such as signed reasoning. A model replays it only if it is its Origin.
+type State struct {
+	Origin string
+	Data   []byte
+}
+
+// System returns a system message. It becomes a context of the agent that is given it, and of no sub-agent.
+func System(text string) Message { return Message{Role: RoleSystem, Text: text} }
+
+// User returns a user message.
+func User(text string, images ...Image) Message {
+	return Message{Role: RoleUser, Text: text, Images: images}
+}
+
+// Assistant returns an assistant message.
+func Assistant(text string, calls ...ToolCall) Message {
+	return Message{Role: RoleAssistant, Text: text, Calls: calls}
+}
+
+// ToolResult returns the answer to a tool call.
+func ToolResult(callID, text string) Message {
+	return Message{Role: RoleTool, Text: text, CallID: callID}
+}
+
+// ImageData returns an image that travels inside the message.
+func ImageData(mediaType string, data []byte) Image {
+	return Image{URL: "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data)}
+}
+
+// UserTurns returns the text of each message that the user wrote, oldest first.
+func UserTurns(history []Message) []string {
+	var turns []string
+	for _, m := range history {
+		if m.fromUser() {
+			turns = append(turns, m.Text)
+		}
+	}
+	return turns
+}
+
+func (m *Message) fromUser() bool { return m.Role == RoleUser && m.origin == 0 }
+
+func (m *Message) empty() bool {
+	return len(m.Calls) == 0 && len(m.Images) == 0 && strings.TrimSpace(m.Text) == ""
+}
+
+// paragraphs joins the texts that are not empty with blank lines.
+func paragraphs(texts ...string) string {
+	var kept []string
+	for _, text := range texts {
+		if text != "" {
+			kept = append(kept, text)
+		}
+	}
+	return strings.Join(kept, "\n\n")
+}

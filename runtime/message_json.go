@@ -1,0 +1,129 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+type jsonMessage struct {
+	Role    Role        `json:"role"`
+	Content jsonContent `json:"content"`
+	Calls   []jsonCall  `json:"tool_calls,omitempty"`
+	CallID  string      `json:"tool_call_id,omitzero"`
+	Failed  bool        `json:"is_error,omitzero"`
+}
+
+type jsonCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string         `json:"name"`
+		Arguments jsontext.Value `json:"arguments"`
+	} `json:"function"`
+}
+
+// jsonContent is a string, null, or a list of parts.
+type jsonContent struct {
+	text   string
+	images []Image
+}
+
+type jsonPart struct {
+	Type    string `json:"type"`
+	Text    string `json:"text,omitzero"`
+	Refusal string `json:"refusal,omitzero"`
+	Image   Image  `json:"image_url,omitzero"`
+}
+
+// MarshalJSON writes OpenAI's chat format, with "is_error" on a failed tool result.
+func (m Message) MarshalJSON() ([]byte, error) {
+	out := jsonMessage{Role: m.Role, Content: jsonContent{m.Text, m.Images}, CallID: m.CallID, Failed: m.Failed}
+	for _, call := range m.Calls {
+		c := jsonCall{ID: call.ID, Type: "function"}
+		c.Function.Name = call.Name
+		c.Function.Arguments, _ = jsontext.AppendQuote(nil, call.Arguments) // invalid UTF-8 is replaced
+		out.Calls = append(out.Calls, c)
+	}
+	return json.Marshal(&out, jsontext.AllowInvalidUTF8(true))
+}
+
+// UnmarshalJSON reads OpenAI's chat format. Reasoning fields are ignored.
+func (m *Message) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, m, jsontext.AllowInvalidUTF8(true))
+}
+
+// UnmarshalJSONFrom is the streaming form of [Message.UnmarshalJSON].
+func (m *Message) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	var in jsonMessage
+	if err := json.UnmarshalDecode(decoder, &in); err != nil {
+		return err
+	}
+	if in.Role == "developer" {
+		in.Role = RoleSystem
+	}
+	*m = Message{Role: in.Role, Text: in.Content.text, Images: in.Content.images, CallID: in.CallID, Failed: in.Failed}
+	for _, c := range in.Calls {
+		arguments := c.Function.Arguments
+		if arguments.Kind() == '"' {
+			arguments, _ = jsontext.AppendUnquote(nil, arguments) // the decoder has checked it
+		}
+		m.Calls = append(m.Calls, ToolCall{ID: c.ID, Name: c.Function.Name, Arguments: string(arguments)})
+	}
+	return m.check()
+}
+
+func (m *Message) check() error {
+	switch {
+	case m.Role != RoleSystem && m.Role != RoleUser && m.Role != RoleAssistant && m.Role != RoleTool:
+		return fmt.Errorf("unknown role %q: use system, user, assistant or tool", m.Role)
+	case len(m.Images) > 0 && m.Role != RoleUser:
+		return errors.New("only a user message can hold images")
+	case len(m.Calls) > 0 && m.Role != RoleAssistant:
+		return errors.New("only an assistant message can hold tool calls")
+	}
+	return nil
+}
+
+func (c *jsonContent) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	if len(c.images) == 0 {
+		return encoder.WriteToken(jsontext.String(c.text))
+	}
+	var parts []jsonPart
+	if c.text != "" {
+		parts = append(parts, jsonPart{Type: "text", Text: c.text})
+	}
+	for _, image := range c.images {
+		parts = append(parts, jsonPart{Type: "image_url", Image: image})
+	}
+	return json.MarshalEncode(encoder, parts)
+}
+
+func (c *jsonContent) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() != '[' {
+		return json.UnmarshalDecode(decoder, &c.text)
+	}
+	var parts []jsonPart
+	if err := json.UnmarshalDecode(decoder, &parts); err != nil {
+		return err
+	}
+	var texts []string
+	for _, part := range parts {
+		switch part.Type {
+		case "text", "refusal":
+			texts = append(texts, part.Text+part.Refusal)
+		case "image_url":
+			if part.Image.URL == "" {
+				return errors.New("an image_url part has no url")
+			}
+			c.images = append(c.images, part.Image)
+		case "thinking", "redacted_thinking", "reasoning":
+		default:
+			return fmt.Errorf("unsupported content part %q: use text or image_url", part.Type)
+		}
+	}
+	c.text = paragraphs(texts...)
+	return nil
+}

@@ -1,0 +1,181 @@
+package runtime
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/thinking"
+)
+
+const (
+	cancelledResult = "Error: cancelled. The call did not finish."
+	emptyResult     = "(no output)"
+)
+
+// callIDs hands out the ids of a conversation's tool calls. Real transcripts reuse them, which providers refuse.
+type callIDs map[string]bool
+
+func (ids *callIDs) unique(id string) string {
+	if *ids == nil {
+		*ids = callIDs{}
+	}
+	for n := len(*ids) + 1; id == "" || (*ids)[id]; n++ {
+		id = fmt.Sprintf("call_%d", n)
+	}
+	(*ids)[id] = true
+	return id
+}
+
+// repair copies a conversation so that it holds no reasoning and each call is
+// followed by exactly one result. System messages are returned apart.
+func repair(history []Message, ids *callIDs) (repaired []Message, system string, err error) {
+	repaired = make([]Message, 0, len(history)+4)
+	var systems []string
+	type place struct {
+		id string
+		at int
+	}
+	var unanswered []place
+	for i := range history {
+		m := history[i]
+		if err := m.check(); err != nil {
+			return nil, "", fmt.Errorf("%w: message %d: %w", ErrInvalid, i+1, err)
+		}
+		if m.State = nil; m.Role == RoleAssistant && m.origin == 0 && strings.ContainsAny(m.Text, "<[") {
+			m.Text, _ = thinking.Split(m.Text)
+		}
+		switch {
+		case m.Role == RoleSystem:
+			systems = append(systems, m.Text)
+		case m.Role == RoleTool:
+			// A result whose call was cut from the history has nothing to be attached to.
+			if k := slices.IndexFunc(unanswered, func(p place) bool { return p.id == m.CallID }); k >= 0 {
+				result := &repaired[unanswered[k].at]
+				result.Text, result.Failed = resultText(m.Text), m.Failed
+				unanswered = slices.Delete(unanswered, k, k+1)
+			}
+		case len(m.Calls) > 0:
+			unanswered = unanswered[:0]
+			m.Calls = slices.Clone(m.Calls)
+			repaired = append(repaired, m)
+			for k, call := range m.Calls {
+				unanswered = append(unanswered, place{call.ID, len(repaired)})
+				m.Calls[k] = ToolCall{ID: ids.unique(call.ID), Name: portableName(call.Name), Arguments: replayable(call.Arguments)}
+				repaired = append(repaired, Message{Role: RoleTool, CallID: m.Calls[k].ID, Text: cancelledResult, Failed: true})
+			}
+		case !m.empty():
+			repaired = append(repaired, m)
+		}
+	}
+	return repaired, paragraphs(systems...), nil
+}
+
+func resultText(text string) string {
+	if strings.TrimSpace(text) == "" {
+		return emptyResult
+	}
+	return text
+}
+
+// replayable returns arguments that a provider will take back: always an object.
+func replayable(arguments string) string {
+	value := jsontext.Value(arguments)
+	switch {
+	case meansNoArguments(arguments):
+		return "{}"
+	case value.Kind() == '{' && value.IsValid():
+		return arguments
+	}
+	return `{"unreadable_arguments":` + string(jsonreply.Quote(arguments)) + "}"
+}
+
+// quoteRounds rewrites the tool rounds of a repaired history as labelled text,
+// for a model that has not been given those tools.
+func quoteRounds(history []Message) []Message {
+	if !slices.ContainsFunc(history, func(m Message) bool { return len(m.Calls) > 0 }) {
+		return history
+	}
+	quoted := make([]Message, 0, len(history))
+	for i, m := range history {
+		if m.Role == RoleTool {
+			continue
+		}
+		calls := m.Calls
+		if m.Calls, m.State = nil, nil; !m.empty() {
+			quoted = append(quoted, m)
+		}
+		for k, call := range calls {
+			text := "[Tool call] " + call.Name + " " + call.Arguments + "\n[Tool result] " + history[i+1+k].Text
+			quoted = append(quoted, Message{Role: RoleAssistant, Text: text, origin: quotedRound})
+		}
+	}
+	return quoted
+}
+
+// portable gives a repaired history the shape of [Request.Messages], with volatile text after the newest user message.
+func portable(history []Message, volatile string) []Message {
+	if volatile == "" && isPortable(history) {
+		return slices.Clip(history)
+	}
+	shaped := make([]Message, 0, len(history)+2)
+	if history[0].Role != RoleUser {
+		shaped = append(shaped, User("(The conversation begins.)"))
+	}
+	for len(history) > 0 {
+		n := 1
+		for n < len(history) && history[n].Role == history[0].Role && history[0].Role != RoleTool {
+			n++
+		}
+		shaped, history = append(shaped, merge(history[:n])), history[n:]
+	}
+	if shaped[len(shaped)-1].Role == RoleAssistant {
+		shaped = append(shaped, User("Continue."))
+	}
+	for i := len(shaped) - 1; volatile != ""; i-- {
+		if shaped[i].Role == RoleUser {
+			shaped[i].Text, volatile = paragraphs(shaped[i].Text, volatile), ""
+		}
+	}
+	return shaped
+}
+
+func isPortable(history []Message) bool {
+	for i := 1; i < len(history); i++ {
+		if history[i].Role == history[i-1].Role && history[i].Role != RoleTool {
+			return false
+		}
+	}
+	return history[0].Role == RoleUser && history[len(history)-1].Role != RoleAssistant
+}
+
+// merge joins messages of one role. Only the last of them can hold calls.
+func merge(messages []Message) Message {
+	merged := messages[len(messages)-1]
+	if len(messages) == 1 {
+		return merged
+	}
+	texts := make([]string, len(messages))
+	merged.Images = nil
+	for i, m := range messages {
+		texts[i], merged.Images, merged.State = m.Text, append(merged.Images, m.Images...), cmp.Or(m.State, merged.State)
+	}
+	merged.Text = paragraphs(texts...)
+	return merged
+}
+
+// withoutState returns messages that are safe to hand out, copying only if it has to.
+func withoutState(messages []Message) []Message {
+	if !slices.ContainsFunc(messages, func(m Message) bool { return m.State != nil }) {
+		return slices.Clip(messages)
+	}
+	messages = slices.Clone(messages)
+	for i := range messages {
+		messages[i].State = nil
+	}
+	return messages
+}
