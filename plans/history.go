@@ -1,0 +1,206 @@
+package plans
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/deputy/deputy/journal"
+)
+
+// Revisions returns every revision of a plan, oldest first.
+func (s *Store) Revisions(ctx context.Context, id string) ([]Plan, error) {
+	key, err := locate(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	var all []Plan
+	for change, err := range changes(s.log.Read(ctx, key, 0)) {
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, change.Plan); change.Kind == Deleted {
+			all = nil
+		}
+	}
+	if len(all) == 0 {
+		return nil, errNoPlan
+	}
+	return all, nil
+}
+
+func atVersion(revisions []Plan, version int) (Plan, error) {
+	i := slices.IndexFunc(revisions, func(p Plan) bool { return p.Version == version })
+	if i < 0 {
+		return Plan{}, fmt.Errorf("version %d of the plan was %w", version, ErrNotFound)
+	}
+	return revisions[i], nil
+}
+
+// Restore brings back the title and content of an earlier version, as a new one.
+func (s *Store) Restore(ctx context.Context, id string, version int) (Plan, error) {
+	revisions, err := s.Revisions(ctx, id)
+	if err != nil {
+		return Plan{}, err
+	}
+	old, err := atVersion(revisions, version)
+	if err != nil {
+		return Plan{}, err
+	}
+	return s.edit(ctx, id, func(r *revision) error {
+		if !r.CreatedAt.Equal(old.CreatedAt) {
+			return errNoPlan // deleted meanwhile, and its name used again
+		}
+		return r.apply(ctx, Patch{Title: &old.Title, Content: &old.Content})
+	})
+}
+
+// Diff is the difference between two versions of a plan.
+type Diff struct {
+	From    int    `json:"from"`
+	To      int    `json:"to"`
+	Unified string `json:"unified"` // of the title and content; empty if they are the same
+}
+
+// Diff compares two versions. A zero to is the newest version. A zero from is
+// the last approved version before that or, if there is none, the one just before.
+func (s *Store) Diff(ctx context.Context, id string, from, to int) (Diff, error) {
+	revisions, err := s.Revisions(ctx, id)
+	if err != nil {
+		return Diff{}, err
+	}
+	if to == 0 {
+		to = revisions[len(revisions)-1].Version
+	}
+	newer, err := atVersion(revisions, to)
+	if err != nil {
+		return Diff{}, err
+	}
+	older := baseline(revisions, to)
+	if from != 0 {
+		if older, err = atVersion(revisions, from); err != nil {
+			return Diff{}, err
+		}
+	}
+	unified := udiff.Unified(fmt.Sprint("v", older.Version), fmt.Sprint("v", to), older.document(), newer.document())
+	return Diff{From: older.Version, To: to, Unified: unified}, nil
+}
+
+func baseline(revisions []Plan, version int) (base Plan) {
+	for _, p := range revisions {
+		if p.Version < version && (p.Approved || !base.Approved) {
+			base = p
+		}
+	}
+	return base
+}
+
+func (p Plan) document() string {
+	if p.Version == 0 {
+		return ""
+	}
+	return "# " + p.Title + "\n\n" + strings.TrimSuffix(p.Content, "\n") + "\n"
+}
+
+// Change is one stored change to a plan.
+type Change struct {
+	Kind   string // Created, Updated or Deleted
+	Plan   Plan   // without name, title, content and metadata if deleted
+	Tenant string
+	Seq    uint64 // the cursor of [Store.Changes]
+}
+
+func changes(records iter.Seq2[journal.Record, error]) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		for record, err := range records {
+			if record.Kind == unchanged {
+				continue
+			}
+			var r revision
+			if err == nil {
+				r, err = decode(record)
+			}
+			if !yield(Change{r.kind, r.Plan, record.Scope.Tenant, record.Seq}, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Watch yields a plan as it is now and then each change, until it is deleted or
+// ctx ends. To resume instead, pass the last Plan.Revision that was seen.
+func (s *Store) Watch(ctx context.Context, id string, afterRevision int) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		missed, cursor, err := s.since(ctx, id, afterRevision)
+		if err != nil {
+			yield(Change{}, err)
+			return
+		}
+		for _, change := range missed {
+			if !yield(change, nil) || change.Kind == Deleted {
+				return
+			}
+		}
+		key, _ := locate(ctx, id) // since has checked it
+		for change, err := range changes(s.log.Follow(ctx, key, cursor)) {
+			if !yield(change, err) || change.Kind == Deleted {
+				return
+			}
+		}
+	}
+}
+
+// since returns what a watcher has yet to see, and where to follow from.
+func (s *Store) since(ctx context.Context, id string, seen int) (missed []Change, cursor uint64, err error) {
+	key, err := locate(ctx, id)
+	if err != nil {
+		return nil, 0, err
+	}
+	head, cursor, err := s.head(ctx, key)
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case !head.exists() && (seen <= 0 || seen >= head.Revision):
+		return nil, 0, errNoPlan
+	case seen == head.Revision:
+		return nil, cursor, nil
+	case seen <= 0 || seen > head.Revision || !head.exists():
+		if head.kind == unchanged {
+			head.kind = Updated
+		}
+		return []Change{{head.kind, head.Plan, journal.ScopeOf(ctx).Tenant, cursor}}, cursor, nil
+	}
+	for change, err := range changes(s.log.Read(ctx, key, 0)) {
+		if err != nil {
+			return nil, 0, err
+		}
+		if change.Kind == Created {
+			missed = nil // what came before belongs to a deleted plan
+		}
+		if change.Plan.Revision > seen {
+			missed = append(missed, change)
+		}
+		cursor = change.Seq
+	}
+	return missed, cursor, nil
+}
+
+// Changes yields the changes to all plans in the caller's reach whose Seq is
+// above after, and then new ones, until ctx ends. [Page.Seq] is a place to start.
+func (s *Store) Changes(ctx context.Context, after uint64) iter.Seq2[Change, error] {
+	return changes(s.log.Follow(ctx, journal.ScopeOf(ctx).Reach(Stream), after))
+}
+
+// AllChanges is [Store.Changes] across all tenants, for whoever runs the
+// server: never pass it on to a caller. It starts at the time that it is called.
+func (s *Store) AllChanges(ctx context.Context) (iter.Seq2[Change, error], error) {
+	seq, err := s.index.catchUp(ctx, s.log)
+	if err != nil {
+		return nil, err
+	}
+	return changes(s.log.Follow(ctx, journal.Key{Stream: Stream}, seq)), nil
+}

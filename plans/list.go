@@ -1,0 +1,179 @@
+package plans
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/maphash"
+	"math"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/deputy/deputy/journal"
+)
+
+// MaxPageSize limits [Query.Limit].
+const MaxPageSize = 200
+
+// Query selects a page of plans.
+type Query struct {
+	// Metadata keeps the plans that have all these values, as [Metadata.Text] gives them.
+	Metadata map[string]string
+	Limit    int    // the default is 50, and larger than MaxPageSize means MaxPageSize
+	Cursor   string // the Next of the page before
+}
+
+// Page is some plans, the most recently created first.
+type Page struct {
+	Plans []Plan `json:"plans"`
+	Next  string `json:"next"` // empty on the last page
+
+	// Seq is where [Store.Changes] takes up from this page with nothing missed.
+	Seq uint64 `json:"-"`
+}
+
+// List returns a page of the plans in the caller's reach. It sees every write
+// that was acknowledged before it, from any process. The first call reads the
+// whole stream to build an index.
+func (s *Store) List(ctx context.Context, query Query) (Page, error) {
+	if query.Limit < 0 {
+		return Page{}, fmt.Errorf("%w limit: it is negative", ErrInvalid)
+	}
+	limit := min(cmp.Or(query.Limit, 50), MaxPageSize)
+	before := uint64(math.MaxUint64)
+	var err error
+	if query.Cursor != "" {
+		if before, err = strconv.ParseUint(query.Cursor, 10, 64); err != nil {
+			return Page{}, fmt.Errorf("%w cursor: pass the next value of the page before", ErrInvalid)
+		}
+	}
+	page := Page{Plans: []Plan{}}
+	if page.Seq, err = s.index.catchUp(ctx, s.log); err != nil {
+		return Page{}, err
+	}
+	reach := journal.ScopeOf(ctx).Reach(Stream)
+	for more := true; more && len(page.Plans) < limit; {
+		var heads []uint64
+		heads, before, more = s.index.find(reach, query.Metadata, before, limit-len(page.Plans))
+		records, err := s.log.Get(ctx, Stream, heads...) // leaves out erased plans
+		if err != nil {
+			return Page{}, err
+		}
+		for _, record := range records {
+			r, err := decode(record)
+			if err != nil {
+				return Page{}, err
+			}
+			if reach.Matches(record.Key) {
+				page.Plans = append(page.Plans, r.Plan)
+			}
+		}
+		if page.Next = ""; more {
+			page.Next = strconv.FormatUint(before, 10)
+		}
+	}
+	return page, nil
+}
+
+// index finds plans by owner and metadata. It holds only hashes and sequences,
+// so it is small and keeps no text of an erased plan.
+type index struct {
+	reading chan struct{} // held while catching up, by a wait that can be cancelled
+	seq     uint64
+	seed    maphash.Seed
+
+	mu      sync.RWMutex
+	byName  map[string]*entry        // by the key's Name, which covers its owner too
+	byReach map[journal.Key][]*entry // in order of creation
+}
+
+type entry struct {
+	created  uint64
+	head     uint64 // 0 once deleted
+	metadata []uint64
+}
+
+func newIndex() *index {
+	return &index{
+		reading: make(chan struct{}, 1), seed: maphash.MakeSeed(),
+		byName: map[string]*entry{}, byReach: map[journal.Key][]*entry{},
+	}
+}
+
+func (x *index) catchUp(ctx context.Context, log journal.Log) (seq uint64, err error) {
+	select {
+	case x.reading <- struct{}{}:
+		defer func() { <-x.reading }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	for record, err := range log.Read(ctx, journal.Key{Stream: Stream}, x.seq) {
+		if err == nil {
+			err = x.add(record)
+		}
+		if err != nil {
+			return 0, err
+		}
+		x.seq = record.Seq
+	}
+	return x.seq, nil
+}
+
+func (x *index) add(record journal.Record) error {
+	var plan struct {
+		Metadata Metadata `json:"metadata"`
+	}
+	if err := record.Decode(&plan); err != nil {
+		return err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	e := x.byName[record.Key.Name]
+	if e != nil {
+		e.head, e.metadata = 0, nil
+	}
+	if record.Kind == Deleted {
+		delete(x.byName, record.Key.Name)
+		return nil
+	}
+	if e == nil || record.Kind == Created {
+		e = &entry{created: record.Seq}
+		x.byName[record.Key.Name] = e
+		tenant := journal.Key{Stream: Stream, Tenant: record.Key.Tenant}
+		for _, reach := range [...]journal.Key{tenant, record.Scope.Reach(Stream)} {
+			x.byReach[reach] = append(x.byReach[reach], e)
+		}
+	}
+	e.head = record.Seq
+	for key := range plan.Metadata {
+		e.metadata = append(e.metadata, x.hash(key, plan.Metadata.Text(key)))
+	}
+	return nil
+}
+
+func (x *index) hash(key, value string) uint64 {
+	return maphash.Comparable(x.seed, [2]string{key, value})
+}
+
+// find returns the heads of up to limit matching plans created before a sequence, and where to go on from.
+func (x *index) find(reach journal.Key, metadata map[string]string, before uint64, limit int) (heads []uint64, last uint64, more bool) {
+	var wanted []uint64
+	for key, value := range metadata {
+		wanted = append(wanted, x.hash(key, value))
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	entries := x.byReach[reach]
+	end, _ := slices.BinarySearchFunc(entries, before, func(e *entry, seq uint64) int { return cmp.Compare(e.created, seq) })
+	for _, e := range slices.Backward(entries[:end]) {
+		if e.head == 0 || slices.ContainsFunc(wanted, func(pair uint64) bool { return !slices.Contains(e.metadata, pair) }) {
+			continue
+		}
+		if len(heads) == limit {
+			return heads, last, true
+		}
+		heads, last = append(heads, e.head), e.created
+	}
+	return heads, last, false
+}

@@ -1,0 +1,157 @@
+package plans
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"strings"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/deputy/deputy/journal"
+)
+
+// Store keeps plans on a journal. It is safe for concurrent use, also by several processes.
+type Store struct {
+	log   journal.Log
+	index *index
+}
+
+// NewStore returns a store on log, which may be a bus or a [journal.Memory].
+func NewStore(log journal.Log) *Store { return &Store{log: log, index: newIndex()} }
+
+// Create stores a new plan. A name that is in use is a [ConflictError].
+func (s *Store) Create(ctx context.Context, draft Draft) (Plan, error) {
+	return s.create(ctx, draft, fingerprint{})
+}
+
+func (s *Store) create(ctx context.Context, draft Draft, origin fingerprint) (Plan, error) {
+	owner, name := journal.ScopeOf(ctx), strings.TrimSpace(draft.Name)
+	key := owner.Key(Stream, "id:"+rand.Text())
+	patch := Patch{Title: &draft.Title, Content: &draft.Content, Metadata: draft.Metadata}
+	if name != "" {
+		owner, key = named(ctx, name)
+		if draft.Title == "" {
+			patch.Title = nil
+		}
+	}
+	return s.write(ctx, key, func(r *revision) error {
+		if r.exists() {
+			return &ConflictError{fmt.Sprintf("a plan named %.80q exists already", r.Name), r.Plan}
+		}
+		r.begin(owner, name)
+		r.Origin = origin
+		return r.apply(ctx, patch)
+	})
+}
+
+// named locates a name. It is the user's across conversations; with no user it stays in the conversation.
+func named(ctx context.Context, name string) (owner journal.Scope, key journal.Key) {
+	owner = journal.ScopeOf(ctx)
+	if owner.User != "" {
+		owner.Conversation = ""
+	}
+	folded := norm.NFKC.String(cases.Fold().String(norm.NFKC.String(strings.TrimSpace(name))))
+	return owner, owner.Key(Stream, "name:"+folded)
+}
+
+func locate(ctx context.Context, id string) (journal.Key, error) {
+	key, err := journal.ScopeOf(ctx).Find(Stream, id)
+	if err != nil {
+		return key, errNoPlan
+	}
+	return key, nil
+}
+
+// Get returns the newest revision of a plan.
+func (s *Store) Get(ctx context.Context, id string) (Plan, error) {
+	key, err := locate(ctx, id)
+	if err != nil {
+		return Plan{}, err
+	}
+	return s.get(ctx, key)
+}
+
+// GetByName is [Store.Get] for the caller's plan of that name. Names match
+// regardless of letter case, surrounding spaces and Unicode form.
+func (s *Store) GetByName(ctx context.Context, name string) (Plan, error) {
+	_, key := named(ctx, name)
+	return s.get(ctx, key)
+}
+
+func (s *Store) get(ctx context.Context, key journal.Key) (Plan, error) {
+	head, _, err := s.head(ctx, key)
+	if err == nil && !head.exists() {
+		return Plan{}, errNoPlan
+	}
+	return head.Plan, err
+}
+
+func (s *Store) head(ctx context.Context, key journal.Key) (_ revision, seq uint64, _ error) {
+	record, err := s.log.Head(ctx, key)
+	if err != nil {
+		return revision{}, 0, err
+	}
+	head, err := decode(record)
+	return head, record.Seq, err
+}
+
+// Update changes a plan. Concurrent changes to different parts of it all hold.
+func (s *Store) Update(ctx context.Context, id string, patch Patch) (Plan, error) {
+	return s.edit(ctx, id, func(r *revision) error { return r.apply(ctx, patch) })
+}
+
+// edit is write for a plan that must exist.
+func (s *Store) edit(ctx context.Context, id string, edit func(*revision) error) (Plan, error) {
+	key, err := locate(ctx, id)
+	if err != nil {
+		return Plan{}, err
+	}
+	return s.write(ctx, key, func(r *revision) error {
+		if !r.exists() {
+			return errNoPlan
+		}
+		return edit(r)
+	})
+}
+
+// Upsert changes the caller's plan of that name or, if there is none, creates
+// it, with the name as its title unless the patch has one.
+func (s *Store) Upsert(ctx context.Context, name string, patch Patch) (plan Plan, created bool, err error) {
+	if name = strings.TrimSpace(name); name == "" {
+		return Plan{}, false, fmt.Errorf("%w plan: the name is empty", ErrInvalid)
+	}
+	owner, key := named(ctx, name)
+	plan, err = s.write(ctx, key, func(r *revision) error {
+		if created = !r.exists(); !created {
+			return r.apply(ctx, patch)
+		}
+		if patch.IfVersion != 0 || patch.IfRevision != 0 {
+			return &ConflictError{Reason: fmt.Sprintf("there is no plan named %.80q: give no version to create it", name)}
+		}
+		first := patch
+		first.Metadata = Metadata{}
+		maps.Copy(first.Metadata, patch.Defaults)
+		maps.Copy(first.Metadata, patch.Metadata)
+		r.begin(owner, name)
+		return r.apply(ctx, first)
+	})
+	return plan, created && err == nil, err
+}
+
+// Delete removes a plan and its revisions from view; [journal.Log.Erase] destroys them.
+// Unless ifRevision is zero, a plan at another revision is a [ConflictError].
+func (s *Store) Delete(ctx context.Context, id string, ifRevision int) error {
+	_, err := s.edit(ctx, id, func(r *revision) error {
+		if err := r.apply(ctx, Patch{IfRevision: ifRevision}); err != nil {
+			return err
+		}
+		*r = revision{kind: Deleted, Plan: Plan{
+			ID: r.ID, Version: r.Version, Revision: r.Revision, User: r.User, Conversation: r.Conversation,
+		}}
+		return nil
+	})
+	return err
+}
