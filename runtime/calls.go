@@ -32,6 +32,7 @@ type call struct {
 	mu    sync.Mutex
 	send  func(Event) // nil once the call has ended
 	shown strings.Builder
+	ends  bool
 	stop  Stop
 
 	heard bool // some of its text has gone to the user; only the run's goroutine uses this
@@ -48,7 +49,9 @@ func (r *run) callTools(reply *answer) (ended Stop, repeating bool, err error) {
 
 	err = r.ctx.Err()
 	for _, c := range calls {
-		ended = cmp.Or(ended, c.stop)
+		if c.ends {
+			ended = cmp.Or(ended, c.stop)
+		}
 		if c.err != nil && c.heard {
 			err = cmp.Or(err, c.err) // the user has seen part of an answer that cannot be finished
 		}
@@ -212,10 +215,14 @@ func (c *call) report(kind Kind, use ToolUse) time.Time {
 func (c *call) forward(event Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.send != nil {
-		c.shown.WriteString(event.Text)
-		c.send(event)
+	if c.send == nil {
+		return
 	}
+	if event.Result != nil && !c.ends {
+		c.stop = event.Result.Stop
+	}
+	c.shown.WriteString(event.Text)
+	c.send(event)
 }
 
 func (c *call) say(text string) {

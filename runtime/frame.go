@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -67,11 +68,14 @@ func Say(ctx context.Context, text string) {
 }
 
 // EndTurn asks, from inside a tool, that the run end without another model
-// call. It does not if any call of the same reply fails.
+// call. It does not if any call of the same reply fails. The run's Stop is
+// why or, if that is empty, the Stop of the tool's sub-agent.
 func EndTurn(ctx context.Context, why Stop) {
 	if c := frameOf(ctx).call; c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.stop = why
+		if c.send != nil {
+			c.ends, c.stop = true, cmp.Or(why, c.stop, StopAnswered)
+		}
 	}
 }

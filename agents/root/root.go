@@ -1,0 +1,97 @@
+// Package root builds the agent that talks to the user and hands planning to a planner.
+package root
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/runtime"
+)
+
+// Name is the root's name as an agent, by which a context can be narrowed to it.
+const Name = "root"
+
+const (
+	defaultInstructions = "You are a helpful assistant."
+	delegation          = "When the user asks for a plan, rollout, checklist, roadmap or next steps, or wants one changed, " +
+		"you must call the plan tool. Never write a plan yourself. Answer anything else directly and briefly."
+)
+
+// Delivery says how a plan reaches the user.
+type Delivery string
+
+const (
+	// Show streams the plan to the user as the planner writes it. If the root has no other tools, the turn ends there.
+	Show Delivery = "show"
+	// Relay gives the plan to the root alone, which words the answer.
+	Relay Delivery = "relay"
+)
+
+// Config describes a root agent. Only Model is required.
+type Config struct {
+	Model runtime.Model
+	// Instructions are for the root alone. A line on when to call the planner is added.
+	Instructions string
+	// Contexts, such as a policy, reach the planner too unless they are narrowed.
+	Contexts []contexts.Context
+	// Tools are offered beside the plan tool.
+	Tools []runtime.Tool
+
+	// Planner.Model defaults to Model.
+	Planner planner.Config
+	// Delivery defaults to [Show].
+	Delivery Delivery
+
+	Settings  runtime.Settings
+	Limits    runtime.Limits
+	Budget    runtime.Budget
+	Observers []*runtime.Observer
+}
+
+// New returns a root agent with its planner.
+func New(config Config) (*runtime.Agent, error) {
+	delivery := cmp.Or(config.Delivery, Show)
+	if delivery != Show && delivery != Relay {
+		return nil, fmt.Errorf("unknown delivery %q: use %s or %s", delivery, Show, Relay)
+	}
+	if config.Model == nil {
+		return nil, fmt.Errorf("agent %q: it has no Model", Name)
+	}
+	model := runtime.HideThinking(config.Model)
+	if config.Planner.Model == nil {
+		config.Planner.Model = model
+	}
+	specialist, err := planner.New(config.Planner)
+	if err != nil {
+		return nil, err
+	}
+	plan := specialist.Tool()
+	if plan.Show = delivery == Show; plan.Show && len(config.Tools) == 0 {
+		plan = endsTurn(plan)
+	}
+	if store := config.Planner.Plans; store != nil {
+		config.Contexts = append(slices.Clip(config.Contexts), planner.CurrentPlan(store, Name))
+	}
+	return runtime.New(runtime.Config{
+		Name: Name, Model: model,
+		Instructions: cmp.Or(config.Instructions, defaultInstructions) + "\n\n" + delegation,
+		Contexts:     config.Contexts, Tools: append([]runtime.Tool{plan}, config.Tools...),
+		Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
+	})
+}
+
+func endsTurn(tool runtime.Tool) runtime.Tool {
+	call := tool.Call
+	tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
+		text, err := call(ctx, arguments)
+		runtime.EndTurn(ctx, "")
+		return text, err
+	}
+	return tool
+}
