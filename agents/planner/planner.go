@@ -95,13 +95,13 @@ func New(config Config) (*Planner, error) {
 
 // classify tells a question from a plan. Small models set the flag at random, so the text must bear it out.
 func classify(_ context.Context, text string, object jsontext.Value) (runtime.Stop, error) {
-	text = strings.TrimSpace(text)
 	const marks = "?？؟"
+	text = strings.TrimSpace(text)
 	flagged := jsonreply.Get(object, "needs_input").Kind() == 't'
-	oneLine, endsAsking := !strings.Contains(text, "\n"), strings.TrimRight(text, marks) != text
-	if oneLine && (flagged || endsAsking && !strings.Contains(text, "2.")) || flagged && strings.ContainsAny(text, marks) {
+	stepless := !strings.Contains(text, "\n") && !strings.Contains(text, "2. ")
+	endsAsking := strings.TrimRight(text, marks) != text
+	if flagged && (stepless || strings.ContainsAny(text, marks)) || stepless && endsAsking {
 		return runtime.StopNeedsInput, nil
 	}
 	return runtime.StopAnswered, nil
 }
-
