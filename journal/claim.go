@@ -1,0 +1,164 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// ErrFenced means that a [Claim] is lost: another worker has taken the key, or it was erased.
+var ErrFenced = errors.New("the claim has passed to another worker")
+
+// The records that workers keep among those of a key.
+const (
+	workPrefix   = "work:"
+	workClaimed  = "work:claimed"
+	workParked   = "work:parked"   // every earlier wake has been dealt with
+	workReturned = "work:returned" // the claim is over, and the work is not
+)
+
+// Bookkeeping reports whether a [Worker] wrote the record for its own use. Readers of a key skip these.
+func (r Record) Bookkeeping() bool { return strings.HasPrefix(r.Kind, workPrefix) }
+
+// holder is the data of a claim record.
+type holder struct {
+	Wake    int `json:"wake"` // a position
+	Attempt int `json:"attempt"`
+}
+
+// workState is what a key's records say about its work.
+type workState struct {
+	lastWake, lastPark int // positions
+	claim              Record
+}
+
+func (s *workState) note(record Record) {
+	if record.Wake {
+		s.lastWake = record.Position
+	}
+	switch record.Kind {
+	case workClaimed:
+		s.claim = record
+	case workParked:
+		s.claim, s.lastPark = Record{}, record.Position
+	case workReturned:
+		s.claim = Record{}
+	}
+}
+
+func (s *workState) pending() bool { return s.lastWake > s.lastPark }
+
+// Claim is the sole right to work on a key. Others may still append to the key,
+// as when a message or an approval arrives. It is safe for concurrent use.
+type Claim struct {
+	log      Log
+	key      Key
+	stopping <-chan struct{}
+	lose     context.CancelCauseFunc
+
+	mu      sync.Mutex
+	id      string // of the claim record, once stored
+	fenced  bool
+	head    Record
+	state   workState
+	records []Record
+}
+
+// Key returns the key that is claimed.
+func (c *Claim) Key() Key { return c.key }
+
+// Stopping is closed when the worker is asked to stop. The handler should then
+// start nothing new, and return [ErrHandBack] if work remains.
+func (c *Claim) Stopping() <-chan struct{} { return c.stopping }
+
+// Records returns the key's records as last read or written, oldest first and
+// without bookkeeping. The caller must not change them.
+func (c *Claim) Records() []Record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clip(c.records)
+}
+
+// Refresh reads what others have appended. It may fail with [ErrFenced].
+func (c *Claim) Refresh(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.refresh(ctx)
+}
+
+// Append stores a record whatever others have appended, or fails with [ErrFenced].
+func (c *Claim) Append(ctx context.Context, next Record) (Record, error) {
+	return c.Update(ctx, func([]Record) (Record, error) { return next, nil })
+}
+
+// Update stores the record that decide makes of all the key's records, and asks
+// again if another arrives first. Use it for a step that a cancellation or a
+// pause must prevent. Decide must not call the claim's methods.
+func (c *Claim) Update(ctx context.Context, decide func(records []Record) (Record, error)) (Record, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !c.fenced {
+		next, err := decide(slices.Clip(c.records))
+		if err != nil {
+			return Record{}, err
+		}
+		stored, err := c.log.Append(ctx, c.head, next)
+		if err == nil {
+			if stored.Kind == workClaimed {
+				c.id = stored.ID
+			}
+			c.note(stored)
+			return stored, nil
+		}
+		if errors.Is(err, ErrConflict) {
+			err = c.refresh(ctx)
+		}
+		if err != nil {
+			return Record{}, err
+		}
+	}
+	return Record{}, ErrFenced
+}
+
+func (c *Claim) note(record Record) {
+	c.head = record
+	c.state.note(record)
+	if !record.Bookkeeping() {
+		c.records = append(c.records, record)
+	}
+}
+
+func (c *Claim) refresh(ctx context.Context) error {
+	known := c.head
+	for record, err := range c.log.Read(ctx, c.key, known.Seq) {
+		if err != nil {
+			return err
+		}
+		if record.Position != c.head.Position+1 {
+			return c.fence() // erased in part, or erased and begun again
+		}
+		c.note(record)
+		if c.id != "" && c.state.claim.ID != c.id {
+			return c.fence()
+		}
+	}
+	if c.head.Seq == known.Seq {
+		if head, err := c.log.Head(ctx, c.key); err != nil {
+			return err
+		} else if head.Seq == 0 {
+			return c.fence()
+		}
+	}
+	if c.fenced {
+		return ErrFenced
+	}
+	return nil
+}
+
+func (c *Claim) fence() error {
+	c.fenced = true
+	c.lose(ErrFenced)
+	return ErrFenced
+}
