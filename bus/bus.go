@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"regexp"
 	"sync"
 	"time"
@@ -110,6 +111,7 @@ func (b *Bus) options() []nats.Option {
 		nats.CustomReconnectDelay(func(attempts int) time.Duration { return time.Duration(min(attempts, 20)) * 25 * time.Millisecond }),
 		nats.ReconnectBufSize(-1), // a write that was reported as failed must not go out later
 		nats.PingInterval(5 * time.Second),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Debug("NATS connection", "error", err) }),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { b.link.drop() }),
 		nats.ReconnectHandler(func(*nats.Conn) { b.link.restore() }),
 	}
