@@ -98,7 +98,7 @@ func (a *Agent) add(tool Tool) error {
 		name = fmt.Sprintf("%s_%d", stem, n)
 	}
 	a.tools[name] = &tool
-	a.specs = append(a.specs, ToolSpec{Name: name, Description: tool.Description, Parameters: tool.Parameters.JSON()})
+	a.specs = append(a.specs, ToolSpec{Name: name, Description: tool.Description, Parameters: tool.Offered().JSON()})
 	return nil
 }
 

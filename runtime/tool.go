@@ -31,6 +31,8 @@ const (
 type Tool struct {
 	Name, Description string
 	Parameters        *Schema
+	// Bind hides parameters from the model and fills them from the caller's scope.
+	Bind map[string]Binding
 
 	// Call gets arguments that have passed Parameters. Its error goes to the
 	// model as the result. The calls of one reply run in parallel.
@@ -82,10 +84,10 @@ func NewTool[In, Out any](name, description string, call func(context.Context, I
 // Invoke checks the arguments and calls the tool within its limits.
 // A panic, or a tool that ignores its context, comes back as an error.
 func (t Tool) Invoke(ctx context.Context, arguments jsontext.Value) (string, error) {
-	arguments, err := t.Parameters.Check(arguments)
+	arguments, err := t.Arguments(ctx, arguments)
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("%w for %s: %w", ErrInvalid, t.Name, err)
+		return "", err
 	case t.Approval != "":
 		return "", fmt.Errorf("%s: %w", t.Name, ErrNeedsApproval)
 	case ctx.Err() != nil:
