@@ -78,11 +78,11 @@ func ExampleBus_Trace() {
 
 	ann := journal.Scope{User: "ann"}
 	b.Trace(ann, "run-1", "tool:start", map[string]string{"tool": "plan"})
-	for record := range b.Follow(ctx, ann.Reach(bus.TraceStream), 0) {
-		fmt.Println(record.Kind, record.Data)
+	for record, err := range b.Follow(ctx, ann.Reach(bus.TraceStream), 0) {
+		fmt.Println(record.Kind, record.Data, err)
 		break
 	}
-	// Output: tool:start {"tool":"plan"}
+	// Output: tool:start {"tool":"plan"} <nil>
 }
 
 func TestOnlyStoredRecordsAreEvents(t *testing.T) {
@@ -208,7 +208,7 @@ func TestAnOutageIsReportedAndThenOver(t *testing.T) {
 	must(add(t.Context(), b, "before"))
 	next, stop := iter.Pull2(b.Follow(t.Context(), key, 0))
 	defer stop()
-	next()
+	_, _, _ = next()
 
 	srv.Shutdown()
 	srv.WaitForShutdown()

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -135,7 +136,8 @@ func (t *tracer) await(sent []jetstream.PubAckFuture) {
 	for _, ack := range sent {
 		select {
 		case <-ack.Ok():
-		case <-ack.Err():
+		case err := <-ack.Err():
+			slog.Debug("a trace was dropped", "error", err)
 			t.dropped.Add(1)
 		case <-t.running.Done():
 			t.dropped.Add(1)

@@ -44,7 +44,7 @@ func (m *Memory) NextWake(ctx context.Context, stream string, lease time.Duratio
 		now, wait := time.Now(), lease
 		for _, wake := range s.wakes {
 			if !wake.due.After(now) {
-				defer m.mu.Unlock() //nolint:gocritic // the loop ends here
+				defer m.mu.Unlock()
 				return m.lend(s, wake, lease)
 			}
 			wait = min(wait, wake.due.Sub(now))

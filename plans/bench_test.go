@@ -2,6 +2,7 @@ package plans_test
 
 import (
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -86,6 +87,13 @@ func BenchmarkStore(b *testing.B) {
 				must(store.List(ctx, plans.Query{Metadata: map[string]string{"team": fmt.Sprint(rand.N(97))}}))
 			})
 			median(b, "update", func() { must(store.Update(ctx, ids[rand.N(count)], meta("n", fmt.Sprint(rand.Int())))) })
+			next, stop := iter.Pull2(store.Changes(ctx, must(store.List(ctx, plans.Query{})).Seq))
+			defer stop()
+			median(b, "update and see the change", func() {
+				must(store.Update(ctx, ids[rand.N(count)], meta("n", fmt.Sprint(rand.Int()))))
+				change, err, _ := next()
+				must(change, err)
+			})
 			median(b, "erase", func() {
 				ctx := journal.WithScope(ctx, journal.Scope{User: "leaving"})
 				must(store.Create(ctx, plans.Draft{Title: "Rollout", Content: body}))

@@ -75,16 +75,18 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 
 // Save stores a planner's result as the plan of the context's conversation. If
 // that is no longer at the head version that [Store.Current] gave, it fails with
-// a [ConflictError]. With no conversation it creates a plan of its own.
+// a [ConflictError]. With no conversation it creates a plan of its own, which
+// with no user either is never listed under [ForModel].
 func (s *Store) Save(ctx context.Context, origin Origin, head int, title, content string) (Plan, error) {
 	if ctx.Value(authorKey{}) == nil {
 		ctx = WithAuthor(ctx, "planner")
 	}
 	scope := journal.ScopeOf(ctx)
+	key := conversationKey(scope)
 	if scope.Conversation == "" {
-		return s.create(ctx, Draft{Title: title, Content: content}, origin.fingerprint())
+		key, head = freshKey(scope), 0
 	}
-	return s.write(ctx, conversationKey(scope), func(r *revision) error {
+	return s.write(ctx, key, func(r *revision) error {
 		switch {
 		case r.exists() && r.Version != head:
 			return stale(r.Plan, head)
@@ -92,6 +94,7 @@ func (s *Store) Save(ctx context.Context, origin Origin, head int, title, conten
 			return &ConflictError{Reason: "the plan was deleted while it was being revised"}
 		case !r.exists():
 			r.begin(scope, "")
+			r.Unlisted = scope.User == "" && scope.Conversation == ""
 		}
 		r.Origin = origin.fingerprint()
 		return r.apply(ctx, Patch{Title: &title, Content: &content})

@@ -62,4 +62,7 @@ func TestWithoutAConversationNothingIsShared(t *testing.T) {
 	if second := must(s.Save(t.Context(), origin("2", "hello"), 0, "T", "yours")); second.ID == first.ID || second.Version != 1 {
 		t.Fatalf("%+v", second)
 	}
+	equal(t, must(s.Get(t.Context(), first.ID)).Content, "mine")
+	equal(t, len(must(s.List(plans.ForModel(t.Context()), plans.Query{})).Plans), 0)
+	equal(t, len(must(s.List(asOperator(t), plans.Query{})).Plans), 2)
 }

@@ -54,9 +54,9 @@ func (s *Store) List(ctx context.Context, query Query) (Page, error) {
 	}
 	reach := journal.ScopeOf(ctx).Reach(Stream)
 	for more := true; more && len(page.Plans) < limit; {
-		var heads []uint64
-		heads, before, more = s.index.find(reach, query.Metadata, before, limit-len(page.Plans))
-		records, err := s.log.Get(ctx, Stream, heads...) // leaves out erased plans
+		var found []match
+		found, more = s.index.find(reach, byModel(ctx), query.Metadata, before, limit-len(page.Plans))
+		records, err := s.index.load(ctx, s.log, found)
 		if err != nil {
 			return Page{}, err
 		}
@@ -70,6 +70,7 @@ func (s *Store) List(ctx context.Context, query Query) (Page, error) {
 			}
 		}
 		if page.Next = ""; more {
+			before = found[len(found)-1].entry.created
 			page.Next = strconv.FormatUint(before, 10)
 		}
 	}
@@ -90,8 +91,9 @@ type index struct {
 
 type entry struct {
 	created  uint64
-	head     uint64 // 0 once deleted
+	head     uint64 // 0 once deleted or erased
 	metadata []uint64
+	unlisted bool
 }
 
 func newIndex() *index {
@@ -123,6 +125,7 @@ func (x *index) catchUp(ctx context.Context, log journal.Log) (seq uint64, err e
 func (x *index) add(record journal.Record) error {
 	var plan struct {
 		Metadata Metadata `json:"metadata"`
+		Unlisted bool     `json:"unlisted"`
 	}
 	if err := record.Decode(&plan); err != nil {
 		return err
@@ -138,7 +141,7 @@ func (x *index) add(record journal.Record) error {
 		return nil
 	}
 	if e == nil || record.Kind == Created {
-		e = &entry{created: record.Seq}
+		e = &entry{created: record.Seq, unlisted: plan.Unlisted}
 		x.byName[record.Key.Name] = e
 		tenant := journal.Key{Stream: Stream, Tenant: record.Key.Tenant}
 		for _, reach := range [...]journal.Key{tenant, record.Scope.Reach(Stream)} {
@@ -156,8 +159,14 @@ func (x *index) hash(key, value string) uint64 {
 	return maphash.Comparable(x.seed, [2]string{key, value})
 }
 
-// find returns the heads of up to limit matching plans created before a sequence, and where to go on from.
-func (x *index) find(reach journal.Key, metadata map[string]string, before uint64, limit int) (heads []uint64, last uint64, more bool) {
+// match is an entry with the head that it had when it was found.
+type match struct {
+	entry *entry
+	head  uint64
+}
+
+// find returns up to limit matching plans created before a sequence, and whether there are more.
+func (x *index) find(reach journal.Key, forModel bool, metadata map[string]string, before uint64, limit int) (found []match, more bool) {
 	var wanted []uint64
 	for key, value := range metadata {
 		wanted = append(wanted, x.hash(key, value))
@@ -167,13 +176,33 @@ func (x *index) find(reach journal.Key, metadata map[string]string, before uint6
 	entries := x.byReach[reach]
 	end, _ := slices.BinarySearchFunc(entries, before, func(e *entry, seq uint64) int { return cmp.Compare(e.created, seq) })
 	for _, e := range slices.Backward(entries[:end]) {
-		if e.head == 0 || slices.ContainsFunc(wanted, func(pair uint64) bool { return !slices.Contains(e.metadata, pair) }) {
+		if e.head == 0 || forModel && e.unlisted || slices.ContainsFunc(wanted, func(pair uint64) bool { return !slices.Contains(e.metadata, pair) }) {
 			continue
 		}
-		if len(heads) == limit {
-			return heads, last, true
+		if len(found) == limit {
+			return found, true
 		}
-		heads, last = append(heads, e.head), e.created
+		found = append(found, match{e, e.head})
 	}
-	return heads, last, false
+	return found, false
+}
+
+// load reads the matches' records. Erasure leaves no record, so this is where the index learns of it.
+func (x *index) load(ctx context.Context, log journal.Log, found []match) ([]journal.Record, error) {
+	heads := make([]uint64, len(found))
+	for i, m := range found {
+		heads[i] = m.head
+	}
+	records, err := log.Get(ctx, Stream, heads...)
+	if err != nil || len(records) == len(found) {
+		return records, err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, m := range found {
+		if m.entry.head == m.head && !slices.ContainsFunc(records, func(r journal.Record) bool { return r.Seq == m.head }) {
+			m.entry.head, m.entry.metadata = 0, nil
+		}
+	}
+	return records, nil
 }

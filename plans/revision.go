@@ -31,6 +31,10 @@ type revision struct {
 	Plan
 	Origin fingerprint `json:"origin,omitzero"`
 
+	// Unlisted marks a plan saved for a caller with no user and no conversation.
+	// All such callers have one scope, so it is never listed for a model.
+	Unlisted bool `json:"unlisted,omitzero"`
+
 	kind string // "" if the key has no record
 }
 

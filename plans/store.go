@@ -24,12 +24,8 @@ func NewStore(log journal.Log) *Store { return &Store{log: log, index: newIndex(
 
 // Create stores a new plan. A name that is in use is a [ConflictError].
 func (s *Store) Create(ctx context.Context, draft Draft) (Plan, error) {
-	return s.create(ctx, draft, fingerprint{})
-}
-
-func (s *Store) create(ctx context.Context, draft Draft, origin fingerprint) (Plan, error) {
 	owner, name := journal.ScopeOf(ctx), strings.TrimSpace(draft.Name)
-	key := owner.Key(Stream, "id:"+rand.Text())
+	key := freshKey(owner)
 	patch := Patch{Title: &draft.Title, Content: &draft.Content, Metadata: draft.Metadata}
 	if name != "" {
 		owner, key = named(ctx, name)
@@ -42,10 +38,11 @@ func (s *Store) create(ctx context.Context, draft Draft, origin fingerprint) (Pl
 			return &ConflictError{fmt.Sprintf("a plan named %.80q exists already", r.Name), r.Plan}
 		}
 		r.begin(owner, name)
-		r.Origin = origin
 		return r.apply(ctx, patch)
 	})
 }
+
+func freshKey(owner journal.Scope) journal.Key { return owner.Key(Stream, "id:"+rand.Text()) }
 
 // named locates a name. It is the user's across conversations; with no user it stays in the conversation.
 func named(ctx context.Context, name string) (owner journal.Scope, key journal.Key) {

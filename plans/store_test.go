@@ -158,8 +158,8 @@ func TestADeletedNameGoesOnCountingAndShowsNoPast(t *testing.T) {
 
 	equal(t, upsert(ctx, s, "n", content("fresh")).Version, 3)
 	seen := fmt.Sprint(must(s.Revisions(ctx, id)), must(s.Diff(ctx, id, 0, 0)), must(s.List(ctx, plans.Query{})))
-	for change := range s.Watch(ctx, id, 1) {
-		seen += fmt.Sprint(change)
+	for change, err := range s.Watch(ctx, id, 1) {
+		seen += fmt.Sprint(must(change, err))
 		break
 	}
 	if strings.Contains(seen, "secret") || strings.Count(seen, "fresh") != 4 {
@@ -254,7 +254,7 @@ func TestListPagesFiltersAndSeesOtherWriters(t *testing.T) {
 		upsert(as(t, "a", ""), other, "a", meta("odd", "1"))
 		equal(t, titles(map[string]string{"odd": "1"}), "fd|ba")
 		equal(t, log.Erase(t.Context(), journal.Scope{User: "e"}.Owned("")), nil)
-		equal(t, titles(nil), "fd|cb|a")
+		equal(t, titles(nil)+" "+titles(nil), "fd|cb|a fd|cb|a")
 		_, err := s.List(t.Context(), plans.Query{Cursor: "x"})
 		wantError(t, err, plans.ErrInvalid)
 	})
