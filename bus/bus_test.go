@@ -4,12 +4,15 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"net"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -237,11 +240,47 @@ func TestWhatTheServerCannotTakeIsRefusedOrDropped(t *testing.T) {
 	}
 	scope := journal.Scope{Conversation: "shop.eu 7*"}
 	b.Trace(scope, "run", "tool:end", large)
-	b.Trace(scope, "run", "run:end", nil)
+	b.Trace(scope, "run", "run:end", "not UTF-8: \xff")
 	if err := b.FlushTraces(t.Context()); err != nil || b.DroppedTraces() != 1 {
 		t.Fatal(err, b.DroppedTraces())
 	}
 	if traces := must(journal.Collect(b.Read(t.Context(), scope.Key(bus.TraceStream, "run"), 0))); len(traces) != 1 || traces[0].Kind != "run:end" {
 		t.Fatal(traces)
+	}
+}
+
+func TestALostStreamIsReported(t *testing.T) {
+	b := connect(t, external(t))
+	must(add(t.Context(), b, "before"))
+	must(0, must(jetstream.New(b.Conn())).DeleteStream(t.Context(), "deputy_things"))
+	if _, err := add(t.Context(), b, "after"); !errors.Is(err, journal.ErrUnavailable) || !strings.Contains(err.Error(), "lost stream") {
+		t.Fatal(err)
+	}
+}
+
+func TestTLSTrustsOnlyTheGivenAuthority(t *testing.T) {
+	issuer := httptest.NewTLSServer(nil) // for its certificate
+	issuer.Close()
+	config := bus.Config{URL: startServer(t, &server.Options{JetStream: true, TLSConfig: issuer.TLS.Clone(), TLSTimeout: 10}).ClientURL()}
+	if _, err := bus.Connect(t.Context(), config); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Fatal(err)
+	}
+	config.CAFile = filepath.Join(t.TempDir(), "ca.pem")
+	must(0, os.WriteFile(config.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
+	must(add(t.Context(), connect(t, config), "x"))
+}
+
+func TestAnIdleQueueJustWaits(t *testing.T) {
+	t.Parallel()
+	b := connect(t, external(t))
+	pulls := must(b.Conn().SubscribeSync("$JS.API.CONSUMER.MSG.NEXT.>"))
+	go func() {
+		for range 2 { // the first pull has expired
+			must(pulls.NextMsg(time.Minute))
+		}
+		must(b.Append(t.Context(), journal.Record{}, journal.Record{Key: key, Kind: "late", Wake: true}))
+	}()
+	if delivery := must(b.NextWake(t.Context(), key.Stream, time.Minute)); delivery.Record.Kind != "late" || delivery.Attempt != 1 {
+		t.Fatalf("%+v", delivery)
 	}
 }

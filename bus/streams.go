@@ -89,6 +89,11 @@ func (b *Bus) ensure(ctx context.Context, stream string) error {
 	return nil
 }
 
+func (b *Bus) vanished(ctx context.Context, stream string) bool {
+	_, err := b.js.Stream(ctx, b.streamName(stream))
+	return errors.Is(err, jetstream.ErrStreamNotFound)
+}
+
 func keepsRecords(got, want jetstream.StreamConfig) bool {
 	return slices.Equal(got.Subjects, want.Subjects) && got.Storage == want.Storage && got.Retention == want.Retention &&
 		got.Discard == want.Discard && got.MaxAge == want.MaxAge && got.PersistMode == want.PersistMode && got.MaxMsgsPerSubject <= 0

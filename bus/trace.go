@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/deputy/deputy/journal"
@@ -98,7 +100,7 @@ func (t *tracer) run() {
 		}
 		if next.flushed == nil {
 			if ack, err := t.send(next); err != nil {
-				t.dropped.Add(1)
+				t.drop(err)
 			} else {
 				sent = append(sent, ack)
 			}
@@ -120,12 +122,13 @@ func (t *tracer) send(next trace) (jetstream.PubAckFuture, error) {
 	if err := t.bus.ensure(t.running, TraceStream); err != nil {
 		return nil, err
 	}
-	record, err := journal.NewRecord(next.kind, next.data)
+	data, err := json.Marshal(next.data, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return nil, err
 	}
-	record.Key, record.Scope, record.Time = next.scope.Key(TraceStream, next.run), next.scope, next.time.UTC()
-	record, event, err := journal.Seal(t.running, journal.Record{}, record)
+	record, event, err := journal.Seal(t.running, journal.Record{}, journal.Record{
+		Key: next.scope.Key(TraceStream, next.run), Kind: next.kind, Data: data, Scope: next.scope, Time: next.time.UTC(),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +140,14 @@ func (t *tracer) await(sent []jetstream.PubAckFuture) {
 		select {
 		case <-ack.Ok():
 		case err := <-ack.Err():
-			slog.Debug("a trace was dropped", "error", err)
-			t.dropped.Add(1)
+			t.drop(err)
 		case <-t.running.Done():
 			t.dropped.Add(1)
 		}
 	}
+}
+
+func (t *tracer) drop(why error) {
+	slog.Debug("a trace was dropped", "error", why)
+	t.dropped.Add(1)
 }

@@ -30,6 +30,10 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 		if code == jetstream.JSErrCodeStreamWrongLastSequence || code == codeSequenceContended {
 			return b.settle(ctx, head.Seq, next)
 		}
+		if errors.Is(err, jetstream.ErrNoStreamResponse) && b.vanished(ctx, next.Key.Stream) {
+			// Making it again would reuse sequences that readers have already passed.
+			return 0, fmt.Errorf("%w: NATS has lost stream %s; give it a lasting store directory and restart Deputy", journal.ErrUnavailable, b.streamName(next.Key.Stream))
+		}
 		if unanswered && code != 0 {
 			// This copy was refused, perhaps for lack of room, but an earlier one may be stored.
 			if seq, outcome := b.settle(ctx, head.Seq, next); !errors.Is(outcome, errTryAgain) {

@@ -23,7 +23,7 @@ import (
 
 const childDir = "DEPUTY_TEST_CHILD_DIR"
 
-// TestMain turns the test binary into a writer when it is started as a child.
+// TestMain turns the test binary into a writer and worker when it is started as a child.
 func TestMain(m *testing.M) {
 	dir := os.Getenv(childDir)
 	if dir == "" {
@@ -31,6 +31,9 @@ func TestMain(m *testing.M) {
 	}
 	ctx := context.Background()
 	b := must(embedded.Open(ctx, embedded.Config{Dir: dir}))
+	go func() {
+		must(0, journal.Worker{Queue: b, Stream: "jobs", Handle: runJob, Lease: 300 * time.Millisecond, Concurrency: 8}.Run(ctx))
+	}()
 	for w := range 4 {
 		go func() {
 			for {
@@ -44,6 +47,17 @@ func TestMain(m *testing.M) {
 		}()
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin) // so that it ends with its parent
+}
+
+const jobSteps = 6
+
+func runJob(ctx context.Context, claim *journal.Claim) error {
+	for step := len(claim.Records()); step <= jobSteps; step++ {
+		if _, err := claim.Append(ctx, journal.Record{Kind: fmt.Sprint("step ", step)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // child is a writing process, and what it has reported.
@@ -143,4 +157,47 @@ func TestE2EOthersCarryOnWhenTheOwnerIsKilled(t *testing.T) {
 		acknowledged = append(acknowledged, second.kill()...)
 	}
 	checkStored(t, dir, acknowledged)
+}
+
+func TestE2EKilledWorkersStoreEachStepOnce(t *testing.T) {
+	const jobs = 1000
+	dir := t.TempDir()
+	b := open(t, embedded.Config{Dir: dir})
+	for i := range jobs {
+		must(b.Append(t.Context(), journal.Record{}, journal.Record{Key: journal.Scope{}.Key("jobs", fmt.Sprint(i)), Kind: "step 0", Wake: true}))
+	}
+	b.Close()
+	for range 10 {
+		pair := []*child{startChild(t, dir), startChild(t, dir)}
+		for _, c := range pair {
+			c.awaitWrites(t, 5)
+			c.kill()
+		}
+	}
+	b = open(t, embedded.Config{Dir: dir})
+	startChild(t, dir)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	steps, parked, claims := map[journal.Key]int{}, 0, 0
+	for record, err := range b.Follow(ctx, journal.Key{Stream: "jobs"}, 0) {
+		switch key := record.Key; {
+		case err != nil:
+			t.Fatalf("%d jobs finished: %v", parked, err)
+		case record.Kind == "work:claimed":
+			claims++
+		case record.Kind == "work:parked" && steps[key] == jobSteps+1:
+			parked++
+		case record.Kind == fmt.Sprint("step ", steps[key]):
+			steps[key]++
+		case record.Kind != "work:returned":
+			t.Fatalf("%s follows %d steps", record.Kind, steps[key])
+		}
+		if parked == jobs {
+			break
+		}
+	}
+	if t.Logf("%d takeovers", claims-jobs); claims == jobs {
+		t.Fatal("no job was interrupted")
+	}
 }

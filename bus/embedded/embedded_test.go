@@ -220,3 +220,43 @@ func TestABadDirectoryIsNamedAtOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestALowerLimitKeepsRecordsAndTracesErasable(t *testing.T) {
+	ctx, config, ann := t.Context(), embedded.Config{Dir: t.TempDir()}, journal.Scope{User: "ann-private"}
+	b := open(t, config)
+	must(save(ctx, b, "n", "one"))
+	must(b.Append(ctx, journal.Record{}, journal.Record{Key: journal.Scope{}.Key("work", "n"), Kind: "x"}))
+	b.Trace(ann, "run", "run:start", nil)
+	b.Close()
+
+	config.MaxBytes = 8 << 20 // less than the traces were allowed
+	b = open(t, config)
+	if must(save(ctx, b, "n", "two")).Version != 2 || must(b.Head(ctx, journal.Scope{}.Key("work", "n"))).Seq != 1 {
+		t.Fatal("records are missing")
+	}
+	if err := b.Erase(ctx, ann.Owned("")); err != nil || filesHold(config.Dir, ann.User) {
+		t.Fatal("the trace is still there: ", err)
+	}
+}
+
+func TestAWorkerOutlivesTheOwner(t *testing.T) {
+	config := embedded.Config{Dir: t.TempDir()}
+	owner, guest := open(t, config), open(t, config)
+	ctx, cancel := context.WithCancel(t.Context())
+	handled, stopped := make(chan journal.Key, 4), make(chan error)
+	go func() {
+		stopped <- journal.Worker{Queue: guest, Stream: "jobs", Handle: func(_ context.Context, claim *journal.Claim) error {
+			handled <- claim.Key()
+			return nil
+		}}.Run(ctx)
+	}()
+	for _, name := range []string{"before", "after"} {
+		key := journal.Scope{}.Key("jobs", name)
+		must(guest.Append(ctx, journal.Record{}, journal.Record{Key: key, Kind: "job:created", Wake: true}))
+		for <-handled != key { // the first may come twice
+		}
+		owner.Close()
+	}
+	cancel()
+	must(0, <-stopped)
+}
