@@ -26,7 +26,7 @@ type Record struct {
 	Key  Key
 	Kind string         // the event type, such as "plan:created"
 	Data jsontext.Value // any JSON
-	Wake bool           // the key has work for a worker
+	Wake bool           // queues the key for a Worker; a restore clears it, so go by Kind
 
 	ID    string // unique to this write
 	Scope Scope  // the key's owner

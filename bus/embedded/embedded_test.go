@@ -253,7 +253,8 @@ func TestAWorkerOutlivesTheOwner(t *testing.T) {
 	for _, name := range []string{"before", "after"} {
 		key := journal.Scope{}.Key("jobs", name)
 		must(guest.Append(ctx, journal.Record{}, journal.Record{Key: key, Kind: "job:created", Wake: true}))
-		for <-handled != key { // the first may come twice
+		for got := <-handled; got != key; got = <-handled {
+			t.Log("the first job came again, as it was not yet parked")
 		}
 		owner.Close()
 	}
