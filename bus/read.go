@@ -214,11 +214,12 @@ func (b *Bus) Follow(ctx context.Context, pattern journal.Key, after uint64) ite
 	}
 }
 
-func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yield func(journal.Record, error) bool) error {
+// Notify rings bell, without waiting, whenever a matching record is stored, until stop is called.
+// A ring can be lost, so read now and then regardless.
+func (b *Bus) Notify(pattern journal.Key, bell chan<- struct{}) (stop func(), err error) {
 	if err := pattern.CheckPattern(); err != nil {
-		return err
+		return nil, err
 	}
-	bell := make(chan struct{}, 1)
 	events, err := b.conn.Subscribe(b.subject(eventsArea, pattern, anyLane), func(*nats.Msg) {
 		select {
 		case bell <- struct{}{}:
@@ -226,9 +227,18 @@ func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yi
 		}
 	})
 	if err != nil {
-		return errors.Join(journal.ErrUnavailable, err)
+		return nil, errors.Join(journal.ErrUnavailable, err)
 	}
-	defer events.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	return func() { _ = events.Unsubscribe() }, nil // fails only on a closed connection
+}
+
+func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yield func(journal.Record, error) bool) error {
+	bell := make(chan struct{}, 1)
+	stop, err := b.Notify(pattern, bell)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	for {
 		poll := followPoll
 		for record, err := range b.Read(ctx, pattern, cursor) {

@@ -26,12 +26,17 @@ const (
 // It never blocks: an event that cannot be sent is dropped and counted. The data
 // is encoded as JSON later, so the caller must not change it afterwards.
 func (b *Bus) Trace(scope journal.Scope, run, kind string, data any) {
+	b.TraceAt(scope.Key(TraceStream, run), scope, kind, data)
+}
+
+// TraceAt is [Bus.Trace] under any key of the scope in [TraceStream].
+func (b *Bus) TraceAt(key journal.Key, scope journal.Scope, kind string, data any) {
 	if b.tracer.running.Err() != nil {
 		b.tracer.dropped.Add(1)
 		return
 	}
 	select {
-	case b.tracer.backlog <- trace{scope: scope, run: run, kind: kind, data: data, time: time.Now()}:
+	case b.tracer.backlog <- trace{key: key, scope: scope, kind: kind, data: data, time: time.Now()}:
 	default:
 		b.tracer.dropped.Add(1)
 	}
@@ -57,11 +62,12 @@ func (b *Bus) FlushTraces(ctx context.Context) error {
 }
 
 type trace struct {
-	scope     journal.Scope
-	run, kind string
-	data      any
-	time      time.Time
-	flushed   chan struct{} // set on a marker, in place of the rest
+	key     journal.Key
+	scope   journal.Scope
+	kind    string
+	data    any
+	time    time.Time
+	flushed chan struct{} // set on a marker, in place of the rest
 }
 
 type tracer struct {
@@ -127,7 +133,7 @@ func (t *tracer) send(next trace) (jetstream.PubAckFuture, error) {
 		return nil, err
 	}
 	record, event, err := journal.Seal(t.running, journal.Record{}, journal.Record{
-		Key: next.scope.Key(TraceStream, next.run), Kind: next.kind, Data: data, Scope: next.scope, Time: next.time.UTC(),
+		Key: next.key, Kind: next.kind, Data: data, Scope: next.scope, Time: next.time.UTC(),
 	})
 	if err != nil {
 		return nil, err
