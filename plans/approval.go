@@ -56,7 +56,7 @@ func (s *Store) Reject(ctx context.Context, id string, version int, reason strin
 func (s *Store) decide(ctx context.Context, id string, version int, decision, reason string) (Plan, error) {
 	return s.edit(ctx, id, func(r *revision) error {
 		switch {
-		case byModel(ctx) || !journal.ScopeOf(ctx).Operator:
+		case ByModel(ctx) || !journal.ScopeOf(ctx).Operator:
 			return fmt.Errorf("%w: only an operator can approve or reject a plan", ErrForbidden)
 		case version <= 0:
 			return fmt.Errorf("%w decision: name the version that was reviewed", ErrInvalid)
@@ -68,7 +68,7 @@ func (s *Store) decide(ctx context.Context, id string, version int, decision, re
 		keys := decisionKeys[decision]
 		r.Metadata[ApprovalKey] = Text(decision)
 		r.Metadata[versionKey] = jsontext.Value(strconv.Itoa(version))
-		r.Metadata[keys.by] = Text(authorOf(ctx))
+		r.Metadata[keys.by] = Text(AuthorOf(ctx))
 		r.Metadata[keys.at] = Text(time.Now().UTC().Format(time.RFC3339))
 		if reason != "" {
 			r.Metadata[keys.why] = Text(reason)
@@ -98,7 +98,7 @@ func (r *revision) lapse() {
 // allowApprovalWrite lets application code ask for approval of an undecided version, or withdraw the request.
 func (r *revision) allowApprovalWrite(ctx context.Context, before Plan, key string, value jsontext.Value) error {
 	switch {
-	case byModel(ctx) || key != ApprovalKey || len(value) > 0 && !sameJSON(value, Text(Pending)):
+	case ByModel(ctx) || key != ApprovalKey || len(value) > 0 && !sameJSON(value, Text(Pending)):
 		return fmt.Errorf("%w: metadata %q is written only when a person approves or rejects the plan", ErrForbidden, key)
 	case r.decided():
 		return alreadyDecided(before)

@@ -55,7 +55,7 @@ func (s *Store) List(ctx context.Context, query Query) (Page, error) {
 	reach := journal.ScopeOf(ctx).Reach(Stream)
 	for more := true; more && len(page.Plans) < limit; {
 		var found []match
-		found, more = s.index.find(reach, byModel(ctx), query.Metadata, before, limit-len(page.Plans))
+		found, more = s.index.find(reach, ByModel(ctx), query.Metadata, before, limit-len(page.Plans))
 		records, err := s.index.load(ctx, s.log, found)
 		if err != nil {
 			return Page{}, err

@@ -136,9 +136,11 @@ func ForModel(ctx context.Context) context.Context {
 	return WithAuthor(context.WithValue(journal.WithScope(ctx, scope), modelKey{}, true), "model")
 }
 
-func byModel(ctx context.Context) bool { return ctx.Value(modelKey{}) != nil }
+// ByModel reports whether ctx comes from [ForModel].
+func ByModel(ctx context.Context) bool { return ctx.Value(modelKey{}) != nil }
 
-func authorOf(ctx context.Context) string {
+// AuthorOf says who acts in ctx: see [WithAuthor].
+func AuthorOf(ctx context.Context) string {
 	author, _ := ctx.Value(authorKey{}).(string)
 	scope, role := journal.ScopeOf(ctx), "app"
 	if scope.Operator {

@@ -94,7 +94,7 @@ func (r *revision) succeed(ctx context.Context, previous revision, key journal.K
 		r.kind = Updated
 	}
 	r.Revision++
-	r.Author, r.UpdatedAt = authorOf(ctx), now
+	r.Author, r.UpdatedAt = AuthorOf(ctx), now
 	r.Approved = r.Metadata.Text(ApprovalKey) == Approved
 }
 
