@@ -1,0 +1,195 @@
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/deputy/deputy/internal/sse"
+	"github.com/deputy/deputy/runtime"
+)
+
+const (
+	maxErrorBody = 64 << 10
+	// maxReply bounds the text and reasoning of one reply.
+	maxReply = sse.MaxEvent
+	// lingering is how long the end of a body is awaited after its last event, to keep the connection.
+	lingering = 100 * time.Millisecond
+)
+
+var errTooLarge = errors.New("the reply is larger than 32 MiB")
+
+// exchange is one request and its reply.
+type exchange struct {
+	*Client
+	draft   Draft
+	cursor  Cursor
+	dog     watchdog
+	decoder Decoder
+}
+
+func (c *Client) attempt(ctx context.Context, request *runtime.Request, dialect *Dialect, stream func(string)) (runtime.Reply, *Fault) {
+	x := &exchange{Client: c, draft: Draft{stream: stream}}
+	x.decoder = c.Format.NewDecoder(&x.draft)
+	ctx = x.dog.watch(ctx, c.IdleTimeout)
+	defer x.dog.stop()
+
+	fault := x.run(ctx, request, dialect)
+	state := x.decoder.Finish(dialect)
+	reply := x.draft.reply(c.Name)
+	if len(state) > 0 {
+		reply.State = joinState(c.dialect.Load().Origin, state, reply.Reasoning)
+	}
+	reply.Body = func() []byte {
+		stateless := *dialect
+		stateless.Origin = ""
+		return c.render(request, &stateless)
+	}
+	return reply, cmp.Or(x.draft.Fault, fault)
+}
+
+func (x *exchange) run(ctx context.Context, request *runtime.Request, dialect *Dialect) *Fault {
+	response, err := x.post(ctx, request, dialect)
+	if err != nil {
+		return x.unreachable(err)
+	}
+	defer response.Body.Close()
+	kind := response.Header.Get("Content-Type")
+	switch {
+	case response.StatusCode/100 != 2:
+		return x.refused(response)
+	case strings.HasPrefix(strings.ToLower(kind), "text/event-stream"):
+		err = x.readEvents(ctx, response.Body)
+	default:
+		err = x.readWhole(response.Body)
+	}
+	switch {
+	case x.draft.Complete:
+		return nil
+	case x.dog.barked.Load():
+		return x.stalled()
+	case errors.Is(err, errTooLarge) || errors.Is(err, sse.ErrTooLarge):
+		return &Fault{Kind: runtime.ErrRejected, cause: err}
+	case err == nil:
+		return &Fault{Kind: runtime.ErrUnavailable, advice: fmt.Sprintf("%s answered with %q but no model's reply; check the base URL", x.address(), kind)}
+	case errors.Is(err, io.EOF):
+		return &Fault{Kind: runtime.ErrTruncated, advice: "the stream ended before the model had finished"}
+	}
+	return &Fault{Kind: runtime.ErrTruncated, cause: err}
+}
+
+func (x *exchange) readEvents(ctx context.Context, body io.Reader) error {
+	events := sse.NewReader(body)
+	defer events.Release()
+	for size := 0; !x.draft.Closed && x.draft.Fault == nil; {
+		event, err := events.Next()
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		if size += len(event.Data); size > 8*maxReply || x.draft.text.Len()+x.draft.Reasoning.Len() > maxReply {
+			return errTooLarge
+		}
+		if err := x.readEvent(event); err != nil {
+			return err
+		}
+	}
+	x.dog.hurry(lingering)
+	_, _ = io.Copy(io.Discard, body) // a failure costs only the connection
+	return nil
+}
+
+func (x *exchange) readEvent(event sse.Event) error {
+	x.cursor.Reset(event.Data)
+	switch first := x.cursor.Peek(); {
+	case first == 0 || string(event.Name) == "ping":
+	case string(event.Name) == "error":
+		x.draft.Fault = cmp.Or(ReadFault(&x.cursor), &Fault{})
+	case first == '[' && string(bytes.TrimSpace(event.Data)) == "[DONE]":
+		x.draft.Complete, x.draft.Closed = true, true
+	case first != '{':
+		return errMalformed
+	default:
+		if x.decoder.Event(&x.cursor) {
+			x.dog.allow(x.IdleTimeout)
+		}
+		if err := x.cursor.Err(); err != nil {
+			x.draft.Complete = false
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *exchange) readWhole(body io.Reader) error {
+	pooled := newBody()
+	defer pooled.release()
+	buffer := bytes.NewBuffer(pooled.Bytes)
+	size, err := buffer.ReadFrom(io.LimitReader(body, maxReply+1))
+	if pooled.Bytes = buffer.Bytes(); size > maxReply {
+		return errTooLarge
+	} else if err != nil {
+		return err
+	}
+	if x.cursor.Reset(pooled.Bytes); x.cursor.Peek() != '{' {
+		return nil
+	}
+	x.decoder.Whole(&x.cursor)
+	err = x.cursor.Err()
+	x.draft.Complete = x.draft.Complete && err == nil
+	return err
+}
+
+// refused reads an HTTP error.
+func (x *exchange) refused(response *http.Response) *Fault {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status alone will do
+	body = bytes.TrimPrefix(bytes.TrimSpace(body), []byte("data:"))
+	fault := &Fault{}
+	switch c := Read(body); c.Peek() {
+	case '{', '[':
+		fault.read(c, 0)
+	case '<':
+	default:
+		fault.Message = string(body)
+	}
+	fault.Message = cmp.Or(fault.Message, response.Status)
+	fault.status, fault.retryAfter = response.StatusCode, retryAfter(response.Header)
+	fault.final = response.Header.Get("X-Should-Retry") == "false"
+	if target, err := response.Location(); err == nil && fault.status/100 == 3 {
+		fault.advice = fmt.Sprintf("%s redirects to %s://%s, where the key does not follow; set the base URL to the final address", x.address(), target.Scheme, target.Host)
+	} else if fault.status == http.StatusNotFound {
+		fault.advice = "check the model's name, and that " + x.address() + " is the right address"
+	}
+	return fault
+}
+
+func (x *exchange) unreachable(err error) *Fault {
+	if x.dog.barked.Load() {
+		return x.stalled()
+	}
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err // without the URL, whose query may hold a key
+	}
+	network, _ := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted || errors.Is(err, http.ErrSchemeMismatch) || network != nil && network.Op == "dial" {
+		return &Fault{Kind: runtime.ErrUnavailable, advice: fmt.Sprintf("cannot reach %s (%s)", x.address(), x.DownAdvice), cause: err, final: true}
+	}
+	return &Fault{Kind: runtime.ErrUnavailable, advice: "no answer from " + x.address(), cause: err}
+}
+
+func (x *exchange) stalled() *Fault {
+	advice := fmt.Sprintf("%s sent nothing for %v; raise idle_timeout if the model needs longer", x.address(), x.IdleTimeout)
+	return &Fault{Kind: runtime.ErrUnavailable, advice: advice, final: true}
+}
+
+// address is the URL without the parts that may hold credentials.
+func (c *Client) address() string { return c.URL.Scheme + "://" + c.URL.Host + c.URL.Path }
