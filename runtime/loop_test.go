@@ -79,8 +79,8 @@ func TestLeavingTheLoopStopsTheModel(t *testing.T) {
 		stream(" two")
 		return runtime.Reply{}, ctx.Err()
 	})
-	for event := range newAgent(t, runtime.Config{Model: model}).Stream(t.Context(), runtime.User("Count.")) {
-		if event.Text != "" {
+	for event, err := range newAgent(t, runtime.Config{Model: model}).Stream(t.Context(), runtime.User("Count.")) {
+		if want.NoError(t, err); event.Text != "" {
 			break
 		}
 	}

@@ -3,6 +3,7 @@ package runtime_test
 import (
 	"context"
 	"flag"
+	"slices"
 	"strings"
 	"testing"
 
@@ -178,7 +179,7 @@ func TestProviderStateGoesOnlyToTheModelThatWroteIt(t *testing.T) {
 	o := mustRun(t, runtime.Config{Model: model, Tools: []runtime.Tool{fixedTool("get_order", "ok"), child.AsTool(nil)}})
 
 	want.Equal(t, "state in the follow-up", model.Requests()[2].Messages[1].State, state)
-	elsewhere := append(o.Messages, childModel.Requests()[0].Messages...)
+	elsewhere := slices.Concat(o.Messages, childModel.Requests()[0].Messages)
 	for _, event := range o.events {
 		if event.Model != nil {
 			elsewhere = append(append(elsewhere, event.Model.Request.Messages...), event.Model.History...)

@@ -135,7 +135,9 @@ func planContext(read func(context.Context) (*plans.Plan, error)) contexts.Conte
 		if plan == nil {
 			return "", "", err
 		}
-		heading := fmt.Sprintf("## Plan: %s (v%d)\n", plan.Title, plan.Version)
-		return heading + plan.Content, heading + "(Its content was left out to save space.)", nil
+		// The usual short form points to getPlan, which these agents lack.
+		outline := *plan
+		outline.Content = "(Its content was left out to save space.)"
+		return plans.Full(*plan), plans.Full(outline), nil
 	}}
 }

@@ -5,7 +5,9 @@ package planner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -22,15 +24,14 @@ const (
 	defaultSystem       = "You are an expert at turning a conversation into a plan of action."
 	defaultInstructions = "Read the whole conversation, then plan the task at its end. " +
 		"Every number, date, name, limit and approval that the user mentioned is a constraint: carry each one into the plan. Invent nothing."
-	defaultExpectedOutput = `Write the plan in Markdown, in the user's language, with these parts:
-**Objective:** one line.
-**Constraints:** a list.
-**Steps:** 3 to 5 numbered steps.
-**Next action:** the one thing to do first.`
-	defaultDescription = "Write or revise a plan, such as a rollout, checklist, roadmap or next steps. " +
-		"The planner reads the whole conversation, so do not repeat its details."
-	protocol = `Put the complete plan in "final_answer"; the user sees nothing else. ` +
-		`Only if no useful plan can be made without one more fact, ask for it there instead and set "needs_input" to true.`
+	defaultExpectedOutput = `Write a concise action plan in the user's language, with:
+- a one-line objective
+- the key constraints
+- 3 to 5 numbered steps
+- the next action`
+	defaultDescription = "Create or revise an action plan, rollout, checklist or roadmap. It already sees the whole conversation."
+	protocol           = `"final_answer" is the complete plan in Markdown, and is all that the user sees. ` +
+		`"needs_input" is false, unless you cannot plan at all and final_answer is a question instead.`
 )
 
 // Config describes a planner. Only Model is required.
@@ -65,7 +66,7 @@ type Planner struct {
 }
 
 type reply struct {
-	Reasoning   string `json:"reasoning"`
+	Reasoning   string `json:"reasoning" jsonschema:"Your private notes. Keep them short."`
 	FinalAnswer string `json:"final_answer"`
 	NeedsInput  bool   `json:"needs_input"`
 }
@@ -96,7 +97,9 @@ func New(config Config) (*Planner, error) {
 // classify tells a question from a plan. Small models set the flag at random, so the text must bear it out.
 func classify(_ context.Context, text string, object jsontext.Value) (runtime.Stop, error) {
 	const marks = "?？؟"
-	text = strings.TrimSpace(text)
+	if text = strings.TrimSpace(text); !strings.ContainsFunc(text, unicode.IsLetter) {
+		return "", errors.New("the plan holds no words")
+	}
 	flagged := jsonreply.Get(object, "needs_input").Kind() == 't'
 	stepless := !strings.Contains(text, "\n") && !strings.Contains(text, "2. ")
 	endsAsking := strings.TrimRight(text, marks) != text

@@ -25,7 +25,7 @@ func TestThePromptHasDefaultsThatCanEachBeReplaced(t *testing.T) {
 		want.NoError(t, err)
 		return model.Requests()[0].System
 	}
-	defaults := []string{"expert", "Invent nothing", "Objective", "Constraints", "3 to 5", "Next action"}
+	defaults := []string{"expert", "Invent nothing", "objective", "constraints", "3 to 5", "next action"}
 	want.In(t, system(planner.Config{}), defaults...)
 	replaced := system(planner.Config{System: "You cook.", Instructions: "Use eggs.", ExpectedOutput: "A recipe."})
 	want.In(t, replaced, "You cook.\n\nUse eggs.\n\nA recipe.", "final_answer")

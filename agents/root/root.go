@@ -20,7 +20,7 @@ const Name = "root"
 const (
 	defaultInstructions = "You are a helpful assistant."
 	delegation          = "When the user asks for a plan, rollout, checklist, roadmap or next steps, or wants one changed, " +
-		"you must call the plan tool. Never write a plan yourself. Answer anything else directly and briefly."
+		"call the plan tool with a short task."
 )
 
 // Delivery says how a plan reaches the user.
@@ -32,6 +32,14 @@ const (
 	// Relay gives the plan to the root alone, which words the answer.
 	Relay Delivery = "relay"
 )
+
+// Check refuses an unknown delivery.
+func (d Delivery) Check() error {
+	if d != "" && d != Show && d != Relay {
+		return fmt.Errorf("unknown delivery %q: use %s or %s", d, Show, Relay)
+	}
+	return nil
+}
 
 // Config describes a root agent. Only Model is required.
 type Config struct {
@@ -56,9 +64,8 @@ type Config struct {
 
 // New returns a root agent with its planner.
 func New(config Config) (*runtime.Agent, error) {
-	delivery := cmp.Or(config.Delivery, Show)
-	if delivery != Show && delivery != Relay {
-		return nil, fmt.Errorf("unknown delivery %q: use %s or %s", delivery, Show, Relay)
+	if err := config.Delivery.Check(); err != nil {
+		return nil, err
 	}
 	if config.Model == nil {
 		return nil, fmt.Errorf("agent %q: it has no Model", Name)
@@ -72,7 +79,7 @@ func New(config Config) (*runtime.Agent, error) {
 		return nil, err
 	}
 	plan := specialist.Tool()
-	if plan.Show = delivery == Show; plan.Show && len(config.Tools) == 0 {
+	if plan.Show = config.Delivery != Relay; plan.Show && len(config.Tools) == 0 {
 		plan = endsTurn(plan)
 	}
 	if store := config.Planner.Plans; store != nil {
