@@ -1,0 +1,124 @@
+package service
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/deputy/deputy/agents/root"
+	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/internal/textfile"
+	"github.com/deputy/deputy/models"
+	"github.com/deputy/deputy/runtime"
+)
+
+// Config is the config file. Its zero value serves plans from the user's state folder, with no model.
+type Config struct {
+	Model    models.Config   `yaml:"model"`
+	Root     RootConfig      `yaml:"root"`
+	Planner  PlannerConfig   `yaml:"planner"`
+	Contexts []ContextConfig `yaml:"contexts"`
+	Limits   LimitsConfig    `yaml:"limits"`
+
+	// Listen is the address of "deputy serve".
+	Listen string `yaml:"listen"`
+	Keys   []Key  `yaml:"keys"`
+	// CORSOrigins may call the API from a browser.
+	CORSOrigins []string `yaml:"cors_origins"`
+
+	// Data is the directory of the embedded store, which is used unless NATS.URL is set.
+	Data string     `yaml:"data"`
+	NATS NATSConfig `yaml:"nats"`
+
+	// Go holds what only a program can supply.
+	Go Extensions `yaml:"-"`
+}
+
+// Extensions add to a config file from Go.
+type Extensions struct {
+	// Model and PlannerModel take the place of the configured ones.
+	Model, PlannerModel runtime.Model
+	Contexts            []contexts.Context
+	Tools               []runtime.Tool
+	Observers           []*runtime.Observer
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// RootConfig configures the agent that talks to the user.
+type RootConfig struct {
+	Instructions string `yaml:"instructions"`
+}
+
+// PlannerConfig configures the planner. Its model defaults to the root's.
+type PlannerConfig struct {
+	Model          models.Config `yaml:"model"`
+	Delivery       root.Delivery `yaml:"delivery"`
+	System         string        `yaml:"system"`
+	Instructions   string        `yaml:"instructions"`
+	ExpectedOutput string        `yaml:"expected_output"`
+}
+
+// ContextConfig is a context with its text in a file, which is read at start, or inline.
+type ContextConfig struct {
+	Name     string   `yaml:"name"`
+	File     string   `yaml:"file"`
+	Text     string   `yaml:"text"`
+	Short    string   `yaml:"short"`
+	Priority *int     `yaml:"priority"`
+	Required bool     `yaml:"required"`
+	Agents   []string `yaml:"agents"`
+}
+
+// LimitsConfig bounds each turn. See [runtime.Limits] and [runtime.Budget] for the defaults.
+type LimitsConfig struct {
+	Steps         int `yaml:"steps"`
+	Depth         int `yaml:"depth"`
+	Tokens        int `yaml:"tokens"`
+	HistoryTokens int `yaml:"history_tokens"`
+	ContextTokens int `yaml:"context_tokens"`
+}
+
+// LoadConfig reads a config file. Unknown keys are refused, and paths are relative to the file.
+func LoadConfig(path string) (Config, error) {
+	var config Config
+	text, err := textfile.Read(path)
+	if err != nil {
+		return config, err
+	}
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithKnownFields())
+	if err != nil {
+		return config, err
+	}
+	if err := loader.Load(&config); err != nil && !errors.Is(err, io.EOF) {
+		return config, fmt.Errorf("%s: %s", path, explainYAML(err))
+	}
+	var more *Config
+	if err := loader.Load(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
+		return config, fmt.Errorf("%s holds a second YAML document: remove the --- line before it", path)
+	}
+	paths := []*string{&config.Data, &config.NATS.CredentialsFile, &config.NATS.CAFile, &config.NATS.CertFile, &config.NATS.KeyFile}
+	for i := range config.Contexts {
+		paths = append(paths, &config.Contexts[i].File)
+	}
+	for _, p := range paths {
+		if *p != "" && !filepath.IsAbs(*p) {
+			*p = filepath.Join(filepath.Dir(path), *p)
+		}
+	}
+	return config, nil
+}
+
+var unknownField = regexp.MustCompile(`field (.+?) not found in type [\w.]+`)
+
+// explainYAML puts the library's message on one line, in the terms of the file rather than of Go.
+func explainYAML(err error) string {
+	return unknownField.ReplaceAllString(strings.Join(strings.Fields(err.Error()), " "), `unknown key "$1" (docs/configuration.md lists the keys)`)
+}

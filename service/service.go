@@ -1,0 +1,90 @@
+// Package service is Deputy assembled: a config file turned into agents, a
+// store and the rules for who may call them. The HTTP handlers, the dashboard
+// and the commands all act through it, on behalf of the [journal.Scope] in their context.
+package service
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/agents/root"
+	"github.com/deputy/deputy/bus"
+	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/plans"
+	"github.com/deputy/deputy/runtime"
+)
+
+// Service is safe for concurrent use.
+type Service struct {
+	logger *slog.Logger
+	access *Access
+	bus    *bus.Bus
+	plans  *plans.Store
+
+	// The agents are nil without a model.
+	root, plain *runtime.Agent
+	planner     *planner.Planner
+	// clientPriority ranks a client's system message below every context of the operator.
+	clientPriority int
+}
+
+// Open checks the configuration and connects to the store. The context bounds only that.
+func Open(ctx context.Context, config Config) (*Service, error) {
+	agents, err := config.agents()
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{logger: cmp.Or(config.Go.Logger, slog.Default())}
+	if s.access, err = newAccess(config); err != nil {
+		return nil, err
+	}
+	if s.bus, err = OpenBus(ctx, config); err != nil {
+		return nil, err
+	}
+	s.plans = plans.NewStore(s.bus)
+	if err := s.assemble(agents); err != nil {
+		s.bus.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Service) assemble(agents root.Config) (err error) {
+	s.clientPriority = contexts.PriorityDefault - 1
+	for _, c := range agents.Contexts {
+		s.clientPriority = min(s.clientPriority, cmp.Or(cmp.Or(c.Priority, contexts.PriorityDefault)-1, -1))
+	}
+	if agents.Planner.Plans = s.plans; agents.Planner.Model != nil {
+		if s.planner, err = standalonePlanner(agents); err != nil {
+			return err
+		}
+	}
+	if agents.Model == nil {
+		return nil
+	}
+	if s.root, err = root.New(agents); err != nil {
+		return err
+	}
+	s.plain, err = runtime.New(runtime.Config{Name: "plain", Model: agents.Model, Budget: agents.Budget, Observers: agents.Observers})
+	return err
+}
+
+// Close disconnects from the store.
+func (s *Service) Close() error { return s.bus.Close() }
+
+// Access returns the rules for HTTP callers.
+func (s *Service) Access() *Access { return s.access }
+
+// Bus returns the store. It does not check who is asking.
+func (s *Service) Bus() *bus.Bus { return s.bus }
+
+// Plans returns the plan documents.
+func (s *Service) Plans() *plans.Store { return s.plans }
+
+// Planner returns the planner, which saves its plans, or nil if there is no model.
+func (s *Service) Planner() *planner.Planner { return s.planner }
+
+// Logger returns the configured logger.
+func (s *Service) Logger() *slog.Logger { return s.logger }

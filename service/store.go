@@ -1,0 +1,77 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/deputy/deputy/bus"
+	"github.com/deputy/deputy/bus/embedded"
+)
+
+// NATSConfig says where the store is. With no URL it is embedded.
+type NATSConfig struct {
+	URL string `yaml:"url"`
+	// Namespace prefixes streams and subjects. It defaults to "deputy".
+	Namespace       string `yaml:"namespace"`
+	CredentialsFile string `yaml:"credentials_file"`
+	CAFile          string `yaml:"ca_file"`
+	CertFile        string `yaml:"cert_file"`
+	KeyFile         string `yaml:"key_file"`
+	// Replicas defaults to 3 on a cluster.
+	Replicas int `yaml:"replicas"`
+
+	// MaxBytes limits the embedded store. It defaults to three quarters of the free disk space.
+	MaxBytes int64 `yaml:"max_bytes"`
+	// Listen opens the embedded bus to NATS clients that give Token.
+	Listen string `yaml:"-"`
+	Token  string `yaml:"-"`
+}
+
+// OpenBus opens the configured store alone.
+func OpenBus(ctx context.Context, config Config) (*bus.Bus, error) {
+	n := config.NATS
+	settings := bus.Config{
+		URL: n.URL, Namespace: n.Namespace, Replicas: n.Replicas,
+		CredentialsFile: n.CredentialsFile, CAFile: n.CAFile, CertFile: n.CertFile, KeyFile: n.KeyFile,
+	}
+	if n.URL != "" && n.Listen != "" {
+		return nil, errors.New("only the embedded bus can listen: drop either --nats-listen or the NATS URL")
+	} else if n.URL != "" {
+		return bus.Connect(ctx, settings)
+	}
+	store := embedded.Config{Dir: config.Data, MaxBytes: n.MaxBytes, Password: n.Token, Bus: settings}
+	var err error
+	if store.Dir == "" {
+		if store.Dir, err = stateDir(); err != nil {
+			return nil, fmt.Errorf("find the state folder: %w: pass --data DIR", err)
+		}
+	}
+	if n.Listen != "" {
+		if store.Listener, err = net.Listen("tcp", n.Listen); err != nil {
+			return nil, fmt.Errorf("open the embedded bus: %w", err)
+		}
+	}
+	return embedded.Open(ctx, store)
+}
+
+func stateDir() (string, error) {
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		dir, err := os.UserConfigDir()
+		return filepath.Join(dir, "deputy"), err
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
+		return filepath.Join(dir, "deputy"), nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state", "deputy"), err
+}
+
+// StoreOnly returns the part of the configuration that says where data is.
+func (c Config) StoreOnly() Config {
+	return Config{Data: c.Data, NATS: c.NATS, Go: Extensions{Logger: c.Go.Logger}}
+}
