@@ -1,0 +1,46 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/deputy/deputy/internal/localmodel"
+	"github.com/deputy/deputy/internal/want"
+	"github.com/deputy/deputy/plans"
+)
+
+// It asserts only what must hold for any model that can call a tool.
+func TestE2EARealModelStreamsAPlanThatIsStoredAndCounted(t *testing.T) {
+	server := serve(t, "--local-model", localmodel.Small)
+	request, err := os.ReadFile("../examples/rollout/history.json")
+	want.NoError(t, err)
+
+	// A model is free to answer without the tool now and then.
+	var page plans.Page
+	var stream string
+	for attempt := 0; attempt < 3 && len(page.Plans) == 0; attempt++ {
+		stream = server.do("POST /v1/chat/completions", string(request))
+		want.NoError(t, json.Unmarshal([]byte(server.do("GET /api/plans", "")), &page))
+	}
+	if len(page.Plans) == 0 {
+		t.Fatalf("no plan was stored:\n%s", stream)
+	}
+	var pieces []string
+	for _, match := range regexp.MustCompile(`"delta":\{"content":(".*")\}`).FindAllStringSubmatch(stream, -1) {
+		var piece string
+		want.NoError(t, json.Unmarshal([]byte(match[1]), &piece))
+		pieces = append(pieces, piece)
+	}
+	plan := page.Plans[0].Content
+	t.Logf("the model wrote, in %d pieces:\n%s", len(pieces), plan)
+	want.Equal(t, "the plan is not empty, and came in pieces", plan != "" && len(pieces) > 1, true)
+	want.In(t, strings.Join(pieces, ""), plan)
+	want.In(t, stream, "[DONE]")
+	want.NotIn(t, strings.Join(pieces, ""), `"reasoning"`, "final_answer", "<think>", "</think>")
+}
