@@ -106,7 +106,7 @@ func (c client) do(route, body string) response {
 // events opens a stream, and returns a function that waits for its next event's name and data.
 func (c client) events(ctx context.Context, route, body string) func() (name, data string) {
 	c.t.Helper()
-	reply := c.open(ctx, route, body) //nolint:bodyclose // closed with the test
+	reply := c.open(ctx, route, body)
 	c.t.Cleanup(func() { reply.Body.Close() })
 	want.Equal(c.t, route, reply.StatusCode, http.StatusOK)
 	reader := sse.NewReader(reply.Body)

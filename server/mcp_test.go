@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"testing"
 
@@ -17,9 +18,7 @@ import (
 // RoundTrip lets an MCP client send the client's headers.
 func (c client) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	for name, values := range c.header {
-		r.Header[name] = values
-	}
+	maps.Copy(r.Header, c.header)
 	return http.DefaultTransport.RoundTrip(r)
 }
 

@@ -63,12 +63,13 @@ func converse(ctx context.Context, term console, answer func(line string) error)
 		case <-ctx.Done():
 			return nil
 		case line, more := <-lines:
-			if !more && failed {
+			switch {
+			case !more && failed:
 				return errors.New("the last message was not answered")
-			} else if !more {
+			case !more:
 				fmt.Fprintln(term.err)
 				return scanner.Err()
-			} else if strings.TrimSpace(line) == "" {
+			case strings.TrimSpace(line) == "":
 				continue
 			}
 			err := answer(line)

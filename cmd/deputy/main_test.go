@@ -146,7 +146,7 @@ func TestABadConfigNamesItsCause(t *testing.T) {
 		deputy(t, "", "serve", "--config", write(t, "deputy.yaml", config)).fails(cause)
 	}
 	deputy(t, "", "serve", "--nats-listen", "127.0.0.1:0").fails("DEPUTY_NATS_TOKEN")
-	deputy(t, "", "serve", "--modle", "x").fails("--modle")
+	deputy(t, "", "serve", "--colour", "x").fails("--colour")
 }
 
 func TestAFlagWinsOverItsVariableAndThatOverTheFile(t *testing.T) {
