@@ -1,0 +1,154 @@
+// Package tools makes tools of HTTP endpoints and MCP servers, and guards
+// any tool: a [Guard] authorises each call and sees that an action happens once.
+package tools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/runtime"
+)
+
+// ErrDenied wraps the error with which [Guard.Authorize] refused a call.
+var ErrDenied = errors.New("the call was denied")
+
+// Request is a call that has not run yet. Who asks is the [journal.Scope] of its context.
+type Request struct {
+	Tool runtime.Tool
+	// Arguments are checked, and hold the bound parameters. Exactly these run.
+	Arguments jsontext.Value
+	// Approval says who has to agree first, if anyone.
+	Approval runtime.Approval
+}
+
+// Approver puts a call before whoever must approve it, and returns what to tell
+// the model. It is called again for a retried turn, under the same [IdempotencyKey].
+type Approver func(context.Context, Request) (string, error)
+
+// Guard stands between agents and tools. The zero value records calls in memory
+// and denies none. Set its fields before first use, and do not copy it.
+type Guard struct {
+	// Log holds the calls of tools that are not read-only.
+	Log journal.Log
+
+	// Authorize sees every call. It denies one with an error, which the model
+	// reads, or says who must approve it. It cannot waive the tool's own Approval.
+	Authorize func(context.Context, Request) (runtime.Approval, error)
+
+	memory journal.Memory
+
+	mu        sync.Mutex
+	busy      map[string]chan struct{} // the actions that this process is taking
+	anonymous map[string]context.Context
+}
+
+func (g *Guard) log() journal.Log {
+	if g.Log == nil {
+		return &g.memory
+	}
+	return g.Log
+}
+
+// Admit checks a call and says what it needs before it may run.
+func (g *Guard) Admit(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (request Request, err error) {
+	request = Request{Tool: tool, Approval: tool.Approval}
+	if request.Arguments, err = tool.Arguments(ctx, arguments); err != nil || g.Authorize == nil {
+		return request, err
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: Authorize panicked: %v", ErrDenied, cause)
+		}
+	}()
+	asked, err := g.Authorize(ctx, request)
+	if err != nil {
+		return request, fmt.Errorf("%w: %w", ErrDenied, err)
+	}
+	if asked != "" && request.Approval != runtime.ApprovalOperator {
+		request.Approval = asked
+	}
+	return request, nil
+}
+
+// Protect returns the tools for an agent that talks to a user. Within one turn
+// (see [Guard.Begin]) a call that writes runs once, however often the turn is tried.
+// A call that needs approval goes to approver or, if that is nil, is refused.
+func (g *Guard) Protect(approver Approver, tools ...runtime.Tool) []runtime.Tool {
+	protected := make([]runtime.Tool, len(tools))
+	for i, tool := range tools {
+		protected[i] = Wrap(tool, func(ctx context.Context, arguments jsontext.Value) (string, error) {
+			scope := journal.ScopeOf(ctx)
+			scope.Operator = false
+			ctx = journal.WithScope(ctx, scope)
+			request, err := g.Admit(ctx, tool, arguments)
+			switch {
+			case err != nil:
+				return "", err
+			case request.Approval == "" && tool.ReadOnly:
+				return tool.Invoke(ctx, request.Arguments)
+			case request.Approval == "":
+				return g.act(ctx, tool, request.Arguments)
+			case approver == nil:
+				return "", fmt.Errorf("%s: %w", tool.Name, runtime.ErrNeedsApproval)
+			}
+			ask := runtime.Tool{Name: tool.Name, Idempotent: true, Polls: true, Call: func(ctx context.Context, _ jsontext.Value) (string, error) {
+				return approver(ctx, request)
+			}}
+			return g.act(ctx, ask, request.Arguments)
+		})
+	}
+	return protected
+}
+
+// Wrap returns a tool that looks the same to a model, and leaves approval and limits to call.
+func Wrap(tool runtime.Tool, call func(context.Context, jsontext.Value) (string, error)) runtime.Tool {
+	tool.Call, tool.Approval, tool.Timeout, tool.MaxResult = call, "", -1, journal.MaxRecordBytes
+	return tool
+}
+
+// Wait waits for the actions that this process has under way. They outlive a
+// cancelled run, so that their outcome is known; call Wait before closing the log.
+func (g *Guard) Wait() {
+	g.mu.Lock()
+	var ends []chan struct{}
+	for _, end := range g.busy {
+		ends = append(ends, end)
+	}
+	g.mu.Unlock()
+	for _, end := range ends {
+		<-end
+	}
+}
+
+// occupy waits until nothing else in this process is taking the named action.
+func (g *Guard) occupy(ctx context.Context, name string) (release func(), err error) {
+	for {
+		g.mu.Lock()
+		end, taken := g.busy[name]
+		if !taken {
+			if end = make(chan struct{}); g.busy == nil {
+				g.busy = map[string]chan struct{}{}
+			}
+			g.busy[name] = end
+		}
+		g.mu.Unlock()
+		if !taken {
+			return func() {
+				g.mu.Lock()
+				defer g.mu.Unlock()
+				delete(g.busy, name)
+				close(end)
+			}, nil
+		}
+		select {
+		case <-end:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
