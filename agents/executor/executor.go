@@ -1,0 +1,300 @@
+// Package executor carries out a goal: it plans a graph of steps, runs them side
+// by side, verifies each, replans when one goes wrong, and gives a final answer.
+//
+// Every change is a record in a journal, so any process can resume any
+// execution, and a finished action is never taken again. Every call works on
+// behalf of the [journal.Scope] in its context.
+package executor
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/plans"
+	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
+)
+
+// The names of the executor's agents, by which a context can be narrowed. It plans as [planner.Name].
+const (
+	Name         = "executor" // writes the final answer
+	WorkerName   = "worker"
+	VerifierName = "verifier"
+)
+
+const (
+	maxGoalBytes    = 256 << 10
+	maxHistoryBytes = 1 << 20
+	maxReplans      = 100
+)
+
+// ErrNoModel refuses work that needs a model, from an executor without one.
+var ErrNoModel = errors.New("no model is configured")
+
+var errNoExecution = fmt.Errorf("execution %w", journal.ErrNotFound)
+
+// Config describes an executor.
+type Config struct {
+	// Model works, verifies and answers. Without one, only supplied steps with params can run, unverified.
+	Model runtime.Model
+	// PlannerModel defaults to Model.
+	PlannerModel runtime.Model
+	// Instructions are added to those of each of its agents.
+	Instructions string
+	// Contexts, such as a policy or a user's memory, are read for each agent in the scope of whoever asked.
+	Contexts []contexts.Context
+
+	// Tools are given as they are: the executor guards them itself.
+	Tools []runtime.Tool
+	// Guard defaults to one on Queue that denies nothing.
+	Guard *tools.Guard
+	// Approvers lists who can be asked. A call that needs anyone else is refused.
+	Approvers []runtime.Approval
+
+	// Queue defaults to a [journal.Memory].
+	Queue journal.Queue
+	// Plans is where [Request.PlanID] is looked up.
+	Plans *plans.Store
+
+	// MaxIterations limits the step executions over all replans. It defaults to 15.
+	MaxIterations int
+	// MaxReplans defaults to 3.
+	MaxReplans *int
+	// Verify defaults to true.
+	Verify *bool
+	// Temperature is that of planning. It defaults to 0.5.
+	Temperature *float64
+	// Concurrency is how many steps of one execution run at once. It defaults to 8.
+	Concurrency int
+
+	// Lease and Logger are those of its [journal.Worker].
+	Lease  time.Duration
+	Logger *slog.Logger
+	// Observers see each model call as part of a run. See [OriginOf].
+	Observers []*runtime.Observer
+}
+
+// Executor starts, runs and reads executions. It is safe to share.
+type Executor struct {
+	config             Config
+	tools              map[string]runtime.Tool
+	verifier, answerer *runtime.Agent
+	index              index
+	attendance         attendance
+}
+
+// New checks a configuration and returns its executor.
+func New(config Config) (*Executor, error) {
+	config.MaxIterations, config.Concurrency = cmp.Or(config.MaxIterations, 15), cmp.Or(config.Concurrency, 8)
+	config.MaxReplans, config.Temperature = cmp.Or(config.MaxReplans, new(3)), cmp.Or(config.Temperature, new(0.5))
+	config.Verify = cmp.Or(config.Verify, new(config.Model != nil))
+	if min(config.MaxIterations, config.Concurrency, *config.MaxReplans) < 0 || config.Lease < 0 {
+		return nil, errors.New("executor: its limits must not be negative")
+	}
+	if config.Queue == nil {
+		config.Queue = new(journal.Memory)
+	}
+	config.Guard = cmp.Or(config.Guard, &tools.Guard{Log: config.Queue})
+	if config.Guard.Log == nil {
+		config.Guard.Log = config.Queue // calls recorded in memory would be forgotten by the process that resumes
+	}
+	e := &Executor{config: config, tools: map[string]runtime.Tool{}}
+	e.index.reading = make(chan struct{}, 1)
+	e.attendance.open, e.attendance.close = context.WithCancel(context.Background())
+	for _, tool := range config.Tools {
+		if _, taken := e.tools[tool.Name]; taken {
+			return nil, fmt.Errorf("executor: two tools are named %q", tool.Name)
+		} else if tool.Name == "" || tool.Call == nil {
+			return nil, fmt.Errorf("executor: tool %q needs a Name and a Call", tool.Name)
+		}
+		tool.MaxResult = min(tool.MaxResult, tools.MaxResultBytes)
+		e.tools[tool.Name] = tool
+	}
+	if config.Model == nil {
+		return e, nil
+	}
+	e.config.Model = runtime.HideThinking(config.Model)
+	if config.PlannerModel == nil {
+		e.config.PlannerModel = e.config.Model
+	}
+	return e, e.buildAgents()
+}
+
+// Request is something to carry out: a goal, steps, or a stored plan.
+type Request struct {
+	Goal string `json:"goal,omitzero"`
+	// Steps, if given, are run with no planning call.
+	Steps []planner.Step `json:"steps,omitzero"`
+	// PlanID and Version name a stored plan, in place of Goal and Steps.
+	PlanID  string `json:"planId,omitzero"`
+	Version int    `json:"version,omitzero"`
+
+	// These default to the executor's. For more Steps than that, MaxIterations is raised by their number.
+	Verify        *bool `json:"verify,omitzero"`
+	MaxIterations int   `json:"maxIterations,omitzero"`
+	MaxReplans    *int  `json:"maxReplans,omitzero"`
+
+	// History is the conversation so far. Past 1 MiB, its oldest messages are left out, the user's last.
+	History []runtime.Message `json:"-"`
+	// Key makes the request safe to repeat: in one scope, one key is one execution.
+	Key string `json:"-"`
+
+	bare runtime.Approval
+}
+
+// Run starts an execution and waits, as [Executor.Wait] does. That it failed is a status, not an error.
+func (e *Executor) Run(ctx context.Context, request Request) (Execution, error) {
+	x, err := e.Start(ctx, request)
+	if err != nil {
+		return x, err
+	}
+	settled, err := e.Wait(ctx, x.ID)
+	if err != nil {
+		return x, err
+	}
+	return settled, nil
+}
+
+// Start stores an execution and returns. It outlives ctx: only [Executor.Cancel] stops it.
+func (e *Executor) Start(ctx context.Context, request Request) (Execution, error) {
+	data, owner, err := e.prepare(ctx, request)
+	if err != nil {
+		return Execution{}, err
+	}
+	record, err := journal.NewRecord(KindCreated, data)
+	if err != nil {
+		return Execution{}, err
+	}
+	record.Key, record.Scope, record.Wake = owner.Key(Stream, cmp.Or(request.Key, rand.Text())), owner, true
+	defer e.attend(record.Key)()
+	var s state
+	if stored, failure := e.config.Queue.Append(ctx, journal.Record{}, record); errors.Is(failure, journal.ErrConflict) {
+		err = s.catchUp(ctx, e.config.Queue, record.Key, nil)
+	} else if err = failure; err == nil {
+		err = s.apply(stored)
+	}
+	if err != nil {
+		return Execution{}, err
+	}
+	e.Resume(ctx, s.ID)
+	return s.snapshot(s.Steps), nil
+}
+
+func (e *Executor) prepare(ctx context.Context, request Request) (data created, owner journal.Scope, err error) {
+	owner = journal.ScopeOf(ctx)
+	data = created{
+		Goal: strings.TrimSpace(request.Goal), Steps: planner.Graph{Steps: request.Steps}.Explicit(), Bare: request.bare,
+		Verify:        *cmp.Or(request.Verify, e.config.Verify),
+		MaxIterations: cmp.Or(request.MaxIterations, e.config.MaxIterations),
+		MaxReplans:    *cmp.Or(request.MaxReplans, e.config.MaxReplans),
+	}
+	if request.MaxIterations == 0 && len(data.Steps) > data.MaxIterations {
+		data.MaxIterations += len(data.Steps)
+	}
+	switch {
+	case data.MaxIterations < 0 || data.MaxReplans < 0 || data.MaxReplans > maxReplans:
+		err = invalid("maxIterations must be positive, and maxReplans from 0 to %d", maxReplans)
+	case len(data.Goal) > maxGoalBytes:
+		err = fmt.Errorf("the goal is %w: %d bytes, and the limit is %d", journal.ErrTooLarge, len(data.Goal), maxGoalBytes)
+	case request.PlanID != "":
+		owner, err = e.fromPlan(ctx, request, &data)
+	case request.Steps != nil:
+		data.Goal = cmp.Or(data.Goal, "Carry out the steps.")
+		if flaw := (planner.Graph{Steps: data.Steps}).Check(e.config.Tools); flaw != nil {
+			err = fmt.Errorf("%w execution: %w", journal.ErrInvalid, flaw)
+		} else if len(data.Steps) > data.MaxIterations {
+			err = invalid("it has %d steps, and maxIterations is %d", len(data.Steps), data.MaxIterations)
+		}
+	case data.Goal == "":
+		err = invalid("give a goal, steps, or a planId and version")
+	}
+	if err != nil {
+		return data, owner, err
+	}
+	e.spellOut(data.Steps)
+	if e.config.Model == nil {
+		if data.MaxReplans = 0; data.needsModel() {
+			return data, owner, fmt.Errorf("%w, so only steps with a tool and params can run, with verify off", ErrNoModel)
+		}
+	}
+	data.History, err = trim(request.History)
+	return data, owner, err
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w execution: %s", journal.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func (c created) needsModel() bool {
+	return c.Verify || len(c.Steps) == 0 || slices.ContainsFunc(c.Steps, func(s planner.Step) bool { return s.Params == nil })
+}
+
+// fromPlan fills in a stored plan. An operator runs a user's plan on that user's behalf.
+func (e *Executor) fromPlan(ctx context.Context, request Request, data *created) (owner journal.Scope, _ error) {
+	switch owner = journal.ScopeOf(ctx); {
+	case data.Goal != "" || request.Steps != nil:
+		return owner, invalid("give either a planId, or a goal and steps")
+	case request.Version <= 0:
+		return owner, invalid("name the version of the plan to run")
+	case e.config.Plans == nil:
+		return owner, invalid("this executor has no store of plans")
+	}
+	plan, err := e.config.Plans.Get(ctx, request.PlanID)
+	if err != nil {
+		return owner, err
+	}
+	if plan.Version != request.Version {
+		return owner, staleVersion(plan, request.Version)
+	}
+	if approval := plan.Metadata.Text(plans.ApprovalKey); approval != "" && !plan.Approved {
+		return owner, &plans.ConflictError{Reason: fmt.Sprintf("the approval of version %d is %s, so it cannot run", plan.Version, approval), Current: plan}
+	}
+	if owner.User == "" && owner.Conversation == "" {
+		owner.User, owner.Conversation = plan.User, plan.Conversation
+	}
+	data.Goal, data.Document, data.Source = plan.Title, plan.Content, Source{plan.ID, plan.Version}
+	return owner, nil
+}
+
+// trim leaves out what an execution's agents would not be given, and what does not fit a record.
+func trim(history []runtime.Message) ([]runtime.Message, error) {
+	brief, err := runtime.Brief(history, "none", nil)
+	if err != nil {
+		return nil, err
+	}
+	brief = brief[:len(brief)-1]
+	size := func(m runtime.Message) int {
+		total := len(m.Text) + 64
+		for _, image := range m.Images {
+			total += len(image.URL)
+		}
+		return total
+	}
+	excess := -maxHistoryBytes
+	for i, m := range brief {
+		if brief[i].Text = strings.ToValidUTF8(m.Text, "\uFFFD"); size(m) > maxHistoryBytes/2 {
+			brief[i].Images = nil
+		}
+		excess += size(brief[i])
+	}
+	for _, role := range []runtime.Role{runtime.RoleAssistant, runtime.RoleUser} {
+		brief = slices.DeleteFunc(brief, func(m runtime.Message) bool {
+			drop := excess > 0 && m.Role == role
+			if drop {
+				excess -= size(m)
+			}
+			return drop
+		})
+	}
+	return brief, nil
+}

@@ -1,0 +1,138 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
+)
+
+const strategy = "Use as few steps as will do, and at most %d. Give each step its tool and params wherever you can. " +
+	"Steps run side by side unless dependsOn orders them. Plan no step for the final answer: it is written from the results."
+
+// plan adopts the supplied steps, or asks for the first plan or another one.
+func (d *driver) plan() error {
+	if !d.planned && len(d.request.Steps) > 0 {
+		return d.record(KindTasksAdded, planned{d.request.Steps})
+	}
+	room := d.request.MaxIterations - d.spent
+	var steps []planner.Step
+	asker, err := planner.NewTyped(planner.TypedConfig[planner.Graph]{
+		Model:    d.config.PlannerModel,
+		Strategy: planner.Fixed(fmt.Sprintf(strategy, room)), ToolCatalog: planner.Fixed(planner.Catalog(d.config.Tools)),
+		SystemContext: planner.Fixed(d.config.Instructions), Contexts: d.config.Contexts,
+		Settings: runtime.Settings{Temperature: d.config.Temperature}, Observers: d.config.Observers,
+		Check: func(_ context.Context, graph planner.Graph) (err error) {
+			steps, err = d.remaining(graph, room)
+			return err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	input := planner.Input{Goal: d.brief(), History: slices.Concat(d.request.History, d.results(everyStep))}
+	result, err := asker.Plan(withOrigin(d.work, Origin{Execution: d.ID}), input)
+	wrong := slices.IndexFunc(d.current(), Step.wentWrong)
+	switch {
+	case modelIsDown(err) || d.work.Err() != nil:
+		return d.postpone(cmp.Or(err, d.work.Err()))
+	case err != nil && wrong >= 0:
+		return d.fail(fmt.Sprintf("step %s failed (%s), and there is no other plan: %v", d.current()[wrong].ID, d.current()[wrong].Error, err))
+	case err != nil:
+		return d.fail("there is no plan: " + err.Error())
+	case !d.planned:
+		return d.record(KindTasksAdded, planned{steps})
+	case len(steps) == 0 && wrong >= 0:
+		return d.fail(strings.TrimSpace(d.explain(d.current()[wrong], true) + " " + result.Plan.Rationale))
+	}
+	err = d.record(KindReplanned, planned{steps})
+	d.repeats = nil
+	return err
+}
+
+// remaining checks a plan and returns it without the steps that it merely restates.
+func (d *driver) remaining(graph planner.Graph, room int) ([]planner.Step, error) {
+	if d.planned && len(graph.Steps) == 0 {
+		return nil, nil
+	}
+	var completed []string
+	done := map[string]bool{}
+	for _, step := range d.Steps {
+		if step.Status == StepCompleted {
+			completed, done[wording(step.Step)] = append(completed, step.ID), true
+		}
+	}
+	if err := graph.Check(d.config.Tools, completed...); err != nil {
+		return nil, err
+	}
+	steps, fresh := graph.Explicit(), 0
+	d.spellOut(steps)
+	steps = slices.DeleteFunc(steps, func(step planner.Step) bool {
+		fresh += count(!done[wording(step)])
+		i, known := d.state.index[step.ID]
+		// If it builds on something else now, it may come to another call: that shows when it is due.
+		return known && d.Steps[i].Status == StepCompleted && wording(d.Steps[i].Step) == wording(step) &&
+			slices.Equal(d.Steps[i].DependsOn, step.DependsOn) && !slices.ContainsFunc(step.DependsOn, func(id string) bool { return d.redefines(graph, id) })
+	})
+	if fresh > room {
+		return nil, fmt.Errorf("the plan has %d steps to run, and the limit is %d: use fewer", fresh, room)
+	}
+	return steps, nil
+}
+
+// redefines reports whether the graph gives a known id to another step.
+func (d *driver) redefines(graph planner.Graph, id string) bool {
+	i, known := d.state.index[id]
+	return !known || slices.ContainsFunc(graph.Steps, func(step planner.Step) bool {
+		return step.ID == id && wording(step) != wording(d.Steps[i].Step)
+	})
+}
+
+// wording is the same for steps that are written alike.
+func wording(step planner.Step) string {
+	if step.Params == nil {
+		return step.Tool + "\n" + step.Description
+	}
+	return tools.ActionID(step.Tool, step.Params, 0)
+}
+
+// brief is the planner's task.
+func (s *state) brief() string {
+	var text strings.Builder
+	text.WriteString(s.Goal)
+	if s.request.Document != "" {
+		text.WriteString("\n\nTurn this agreed plan into steps, adding and dropping nothing:\n" + s.request.Document)
+	}
+	if !s.planned {
+		return text.String()
+	}
+	text.WriteString("\n\nThe plan so far has to change. This is how its steps stand:")
+	shown := 0
+	for _, step := range s.Steps {
+		trouble := step.wentWrong() || step.Discovery != ""
+		if shown++; shown > maxStepsShown && !trouble {
+			continue
+		}
+		fmt.Fprintf(&text, "\n- %s (%s): %.500s", step.ID, step.Status, step.title())
+		if step.Params != nil {
+			fmt.Fprintf(&text, " [%s %.2000s]", step.Tool, step.Params)
+		}
+		if step.Error != "" {
+			text.WriteString("\n  What went wrong: " + step.Error)
+		}
+		if step.Discovery != "" {
+			text.WriteString("\n  New information: " + step.Discovery)
+		}
+		if step.Acted && step.Evidence != "" {
+			text.WriteString("\n  It has already done this:\n" + clip(step.Evidence, maxErrorBytes))
+		}
+	}
+	text.WriteString("\n\nGive only the steps that are still needed, with new ids. They may depend on completed steps and refer to their results. " +
+		"Never repeat a completed action. If nothing more can or need be done, give no steps and say why in the rationale.")
+	return text.String()
+}

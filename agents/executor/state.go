@@ -1,0 +1,348 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
+)
+
+// Stream is the journal stream of executions. Its keys belong to the caller's scope, so an erasure covers them.
+const Stream = "executions"
+
+// The kinds of record, which are also the events.
+const (
+	KindCreated           = "execution:created"
+	KindTasksAdded        = "task:added" // the first plan
+	KindReplanned         = "execution:replanned"
+	KindTaskUpdated       = "task:updated"
+	KindTaskResolved      = "task:resolved"
+	KindApprovalRequested = "approval:requested"
+	KindApprovalDecided   = "approval:decided"
+	KindWaiting           = "execution:waiting"
+	KindFinished          = "execution:finished"
+)
+
+type created struct {
+	Goal          string            `json:"goal"`
+	Steps         []planner.Step    `json:"steps,omitempty"`
+	Source        Source            `json:"source,omitzero"`
+	Document      string            `json:"document,omitzero"` // the content of Source
+	History       []runtime.Message `json:"history,omitempty"`
+	Verify        bool              `json:"verify"`
+	MaxIterations int               `json:"maxIterations"`
+	MaxReplans    int               `json:"maxReplans"`
+	// Bare marks a single call that was put off for this approval. It needs no model.
+	Bare runtime.Approval `json:"bare,omitzero"`
+}
+
+type planned struct {
+	Steps []planner.Step `json:"steps"`
+}
+
+// updated leaves out a Result that has not changed.
+type updated struct {
+	ID string `json:"id"`
+	Progress
+}
+
+type requested struct {
+	Steps []updated `json:"steps"`
+}
+
+type decided struct {
+	Version  int      `json:"version"`
+	Approved bool     `json:"approved"`
+	By       string   `json:"by"`
+	Reason   string   `json:"reason,omitzero"`
+	Steps    []string `json:"steps"`
+
+	at time.Time
+}
+
+type resolved struct {
+	ID string `json:"id"`
+	By string `json:"by"`
+	Resolution
+}
+
+type waiting struct {
+	For    Obstacle `json:"for"`
+	Reason string   `json:"reason,omitzero"`
+}
+
+type finished struct {
+	Status      Status `json:"status"`
+	FinalAnswer string `json:"finalAnswer,omitzero"`
+	Error       string `json:"error,omitzero"`
+}
+
+// state is what an execution's records come to.
+type state struct {
+	Execution
+	request created
+	head    journal.Record
+
+	planned bool
+	index   map[string]int
+	spent   int // step executions
+	// failures holds the signatures of the steps that went wrong under earlier plans.
+	failures map[string]bool
+	// outcomes are what people found out about interrupted actions.
+	outcomes []tools.Action
+	decision decided // the newest
+	shown    []Step  // those that were awaiting approval when the version last rose
+	vetoed   bool    // a person has rejected a step
+
+	// planRevision and planTime follow the changes that show in the plan view.
+	planRevision int
+	planTime     time.Time
+	// touched is the step that the last record changed, or everyStep.
+	touched int
+}
+
+const everyStep = -1
+
+// catchUp applies the records of key that s has not seen.
+func (s *state) catchUp(ctx context.Context, log journal.Log, key journal.Key, each func()) error {
+	for record, err := range log.Read(ctx, key, s.head.Seq) {
+		if err == nil {
+			err = s.apply(record)
+		}
+		if err != nil {
+			return err
+		}
+		if each != nil && !record.Bookkeeping() {
+			each()
+		}
+	}
+	if s.ID == "" {
+		return errNoExecution
+	}
+	return nil
+}
+
+func (s *state) apply(record journal.Record) (err error) {
+	if s.head = record; record.Bookkeeping() {
+		return nil
+	} else if s.ID == "" && record.Kind != KindCreated {
+		return errNoExecution // it is being erased
+	}
+	s.Revision, s.touched = record.Position, everyStep
+	if !s.Finished() {
+		s.Status, s.WaitingFor, s.Error = Running, "", ""
+	}
+	switch record.Kind {
+	case KindTaskUpdated:
+		return decode(record, s.update)
+	case KindTaskResolved:
+		return decode(record, s.resolve)
+	case KindWaiting:
+		return decode(record, func(w waiting) { s.Status, s.WaitingFor, s.Error = Waiting, w.For, w.Reason })
+	case KindCreated:
+		err = decode(record, s.create)
+	case KindTasksAdded, KindReplanned:
+		err = decode(record, s.adopt)
+	case KindApprovalRequested:
+		err = decode(record, s.ask)
+	case KindApprovalDecided:
+		err = decode(record, s.decide)
+	case KindFinished:
+		err = decode(record, s.finish)
+	default:
+		err = fmt.Errorf("execution %s has a record of the unknown kind %q: upgrade Deputy", s.ID, record.Kind)
+	}
+	s.planRevision, s.planTime = s.planRevision+1, record.Time
+	return err
+}
+
+func decode[T any](record journal.Record, apply func(T)) error {
+	var data T
+	err := record.Decode(&data)
+	if err == nil {
+		apply(data)
+	}
+	return err
+}
+
+func (s *state) create(request created) {
+	id, owner := s.head.Key.ID(), s.head.Scope
+	s.request, s.failures = request, map[string]bool{}
+	s.Execution = Execution{
+		ID: id, PlanID: id, Version: 1, Goal: request.Goal, Source: request.Source, Status: Running, Steps: []Step{},
+		User: owner.User, Conversation: owner.Conversation, CreatedAt: s.head.Time, Revision: s.Revision,
+	}
+	s.add(request.Steps)
+}
+
+func (s *state) add(steps []planner.Step) {
+	for _, step := range steps {
+		s.Steps = append(s.Steps, Step{Step: step, Progress: Progress{Status: StepPending}, Replan: s.Replans})
+	}
+	s.index = make(map[string]int, len(s.Steps))
+	for i, step := range s.Steps {
+		s.index[step.ID] = i
+	}
+}
+
+// adopt replaces the steps that have not run. One that has run gives up its id if the new plan uses it.
+func (s *state) adopt(plan planned) {
+	if s.planned || len(s.request.Steps) == 0 {
+		s.Version++
+	}
+	if s.planned {
+		s.Replans++
+	}
+	s.planned, s.shown = true, nil
+	s.Steps = slices.DeleteFunc(s.Steps, func(step Step) bool { return step.Status == StepPending && !step.Acted })
+	taken, renamed := map[string]bool{}, map[string]string{}
+	for _, step := range slices.Concat(plan.Steps, s.definitions()) {
+		taken[step.ID] = true
+	}
+	for _, step := range plan.Steps {
+		id := step.ID
+		for taken[id] {
+			id += "'"
+		}
+		taken[id], renamed[step.ID] = true, id
+	}
+	for i := range s.Steps {
+		step := &s.Steps[i]
+		if step.wentWrong() {
+			s.failures[step.signature()] = true
+		}
+		if step.Status == StepPending {
+			step.Status = StepSkipped
+		}
+		step.ID, step.DependsOn = cmp.Or(renamed[step.ID], step.ID), slices.Clone(step.DependsOn)
+		for k, id := range step.DependsOn {
+			step.DependsOn[k] = cmp.Or(renamed[id], id)
+		}
+	}
+	s.add(plan.Steps)
+}
+
+func (s *state) definitions() []planner.Step {
+	steps := make([]planner.Step, len(s.Steps))
+	for i, step := range s.Steps {
+		steps[i] = step.Step
+	}
+	return steps
+}
+
+func (s *state) update(u updated) {
+	s.touched = s.index[u.ID]
+	step := &s.Steps[s.touched]
+	if u.Result == nil && u.Status != StepPending {
+		u.Result = step.Result
+	}
+	s.spent += u.cost() - step.cost()
+	step.Progress = u.Progress
+}
+
+// cost is what a step counts for among the step executions. One whose result was discarded is free again.
+func (p Progress) cost() int {
+	if p.StartedAt.IsZero() || p.Reused {
+		return 0
+	}
+	return 1
+}
+
+func (s *state) ask(r requested) {
+	for _, u := range r.Steps {
+		s.update(u)
+	}
+	s.Version, s.touched = s.Version+1, everyStep
+	s.shown = slices.DeleteFunc(slices.Concat(s.shown, s.stepsOf(r.Steps)), func(step Step) bool {
+		now := s.Steps[s.index[step.ID]]
+		return !now.AwaitsApproval() || now.Call != step.Call
+	})
+}
+
+func (s *state) stepsOf(updates []updated) (steps []Step) {
+	for _, u := range updates {
+		steps = append(steps, s.Steps[s.index[u.ID]])
+	}
+	return steps
+}
+
+func (s *state) decide(d decided) {
+	d.at, s.vetoed = s.head.Time, s.vetoed || !d.Approved
+	s.decision = d
+	for _, id := range d.Steps {
+		step := &s.Steps[s.index[id]]
+		if !d.Approved {
+			step.Status, step.Error = StepFailed, "rejected by "+d.By+": "+cmp.Or(d.Reason, "no reason was given")
+			continue
+		}
+		step.Call = new(*step.Call)
+		step.Call.ApprovedBy = d.By
+	}
+}
+
+func (s *state) resolve(r resolved) {
+	s.touched = s.index[r.ID]
+	step := &s.Steps[s.touched]
+	outcome := tools.Action{State: tools.Failed}
+	step.Status, step.Error, step.Note = r.Status, "", "resolved by "+r.By
+	switch r.Status {
+	case StepFailed:
+		step.Error = cmp.Or(r.Error, "it did not happen")
+	case StepCompleted:
+		outcome.State, outcome.Result, step.Acted = tools.Succeeded, textOf(r.Result), true
+		if step.Params == nil && !s.Finished() {
+			step.Status = StepPending // its agent goes on from there
+		} else {
+			step.Result, step.ReturnedAt = valueOf(outcome.Result), s.head.Time
+		}
+	}
+	if step.Call != nil {
+		outcome.ID, outcome.Attempt = step.Call.Action, step.Call.Attempt
+		s.outcomes = append(s.outcomes, outcome)
+	}
+}
+
+func (s *state) finish(f finished) {
+	s.Status, s.Error, s.CompletedAt = f.Status, f.Error, new(s.head.Time)
+	for i := range s.Steps {
+		switch step := &s.Steps[i]; {
+		case step.Status == StepRunning && step.Result != nil && step.Acted:
+			step.Status, step.Verdict = StepCompleted, cmp.Or(step.Verdict, Unverified)
+		case step.Status == StepRunning && step.Result == nil && (step.Params == nil || !step.Call.ReadOnly):
+			step.Status = StepUnknown // until its worker has seen it stop
+		case step.Status == StepRunning || step.Status == StepPending:
+			step.Status, step.Result = StepSkipped, nil
+		}
+	}
+	s.FinalAnswer = f.FinalAnswer
+}
+
+// snapshot returns a copy of the execution with these steps.
+func (s *state) snapshot(steps []Step) Execution {
+	x := s.Execution
+	x.Steps = slices.Clone(steps)
+	if x.Finished() && x.FinalAnswer == "" {
+		heading := map[Status]string{Completed: "It is complete", Cancelled: "It was cancelled", Failed: "It stopped: " + x.Error}[x.Status]
+		x.FinalAnswer = heading + ".\n\n" + cmp.Or(account(s.Steps), "Nothing was done.")
+	}
+	return x
+}
+
+func (s Step) wentWrong() bool { return s.Status == StepFailed || s.Verdict == Rejected }
+
+// signature is the same for steps that do the same thing, whatever their ids.
+func (s Step) signature() string {
+	switch {
+	case s.Params == nil:
+		return journal.Hash(s.Tool, s.Description)
+	case s.Call != nil:
+		return s.Call.Action
+	}
+	return tools.ActionID(s.Tool, s.Params, 0)
+}

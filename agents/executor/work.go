@@ -1,0 +1,133 @@
+package executor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/deputy/deputy/journal"
+)
+
+// Work takes the queued executions of every process until ctx ends. It then
+// starts no more steps, waits for those under way, and hands the rest over.
+//
+// Without Work, a process runs only the executions that it starts, resumes or waits for.
+func (e *Executor) Work(ctx context.Context) error {
+	a := &e.attendance
+	a.change(func() { a.working++ })
+	defer a.change(func() { a.working-- })
+	return e.worker(e.config.Queue).Run(ctx)
+}
+
+func (e *Executor) worker(queue journal.Queue) journal.Worker {
+	return journal.Worker{Queue: queue, Stream: Stream, Handle: e.drive, Lease: e.config.Lease, Logger: e.config.Logger}
+}
+
+// Wait returns an execution once it has finished or waits for a person. Meanwhile this process may run it.
+func (e *Executor) Wait(ctx context.Context, id string) (Execution, error) {
+	key, err := locate(ctx, id)
+	if err != nil {
+		return Execution{}, err
+	}
+	defer e.attend(key)()
+	var s state
+	if err := s.catchUp(ctx, e.config.Queue, key, nil); err != nil {
+		return Execution{}, err
+	}
+	if !s.Settled() {
+		err = s.follow(ctx, e.config.Queue, func() bool { return !s.Settled() })
+	}
+	return s.snapshot(s.Steps), err
+}
+
+// Resume is [Executor.Wait] in the background. A process that runs [Executor.Work] has no need of it.
+func (e *Executor) Resume(ctx context.Context, id string) {
+	a := &e.attendance
+	key, err := locate(ctx, id)
+	if err != nil {
+		return
+	}
+	release := e.attend(key)
+	started := false
+	a.change(func() {
+		if started = a.working == 0 && a.open.Err() == nil; started {
+			a.running.Go(func() {
+				defer release()
+				_, _ = e.Wait(journal.WithScope(a.open, journal.ScopeOf(ctx)), id) // the execution records what goes wrong
+			})
+		}
+	})
+	if !started {
+		release()
+	}
+}
+
+// Close stops the work that this process took on without [Executor.Work], and
+// waits for the actions under way. What is unfinished can be resumed.
+func (e *Executor) Close() {
+	e.attendance.change(e.attendance.close)
+	e.attendance.running.Wait()
+	e.config.Guard.Wait()
+}
+
+// attendance is the set of executions that this process wants to see through.
+type attendance struct {
+	open    context.Context
+	close   context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	working int
+	keys    map[journal.Key]int
+	stop    context.CancelFunc // ends the worker, if there is one
+}
+
+func (a *attendance) change(change func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change()
+}
+
+// attend has this process take the work of key until release is called.
+func (e *Executor) attend(key journal.Key) (release func()) {
+	a := &e.attendance
+	a.change(func() {
+		if a.keys == nil {
+			a.keys = map[journal.Key]int{}
+		}
+		if a.keys[key]++; a.stop == nil && a.working == 0 && a.open.Err() == nil {
+			ctx, stop := context.WithCancel(a.open)
+			a.stop = stop
+			a.running.Go(func() { _ = e.worker(ownQueue{e.config.Queue, a}).Run(ctx) }) // New has checked its settings
+		}
+	})
+	return func() {
+		a.change(func() {
+			if a.keys[key]--; a.keys[key] == 0 {
+				delete(a.keys, key)
+			}
+			if len(a.keys) == 0 && a.stop != nil {
+				a.stop()
+				a.stop = nil
+			}
+		})
+	}
+}
+
+// ownQueue passes over the work that this process does not attend.
+type ownQueue struct {
+	journal.Queue
+	attendance *attendance
+}
+
+func (q ownQueue) NextWake(ctx context.Context, stream string, lease time.Duration) (journal.Delivery, error) {
+	for {
+		delivery, err := q.Queue.NextWake(ctx, stream, lease)
+		own := false
+		q.attendance.change(func() { own = q.attendance.keys[delivery.Record.Key] > 0 })
+		if err != nil || own {
+			return delivery, err
+		}
+		delivery.Retry(250 * time.Millisecond)
+	}
+}
