@@ -1,10 +1,110 @@
 package models
 
 import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"net/http"
 	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/deputy/deputy/models/internal/wire"
 	"github.com/deputy/deputy/runtime"
 )
 
-func newOllama(client *wire.Client, _ *url.URL, _ string) runtime.Model { return client }
+const (
+	ollamaDefaultWindow = 4096
+	// ollamaRecheck is how soon a server that was restarted with another window is noticed.
+	ollamaRecheck = time.Minute
+)
+
+// ollama asks the server for the window that it really runs the model with.
+// Past that it drops old messages without an error, and /v1 cannot raise it.
+type ollama struct {
+	*wire.Client
+	base    *url.URL
+	model   string
+	known   atomic.Pointer[ollamaWindow]
+	looking chan struct{}
+}
+
+type ollamaWindow struct {
+	tokens  int
+	expires time.Time
+}
+
+func newOllama(client *wire.Client, base *url.URL, model string) runtime.Model {
+	return &ollama{Client: client, base: base, model: model, looking: make(chan struct{}, 1)}
+}
+
+func (o *ollama) Info(ctx context.Context) runtime.ModelInfo {
+	info := o.Client.Info(ctx)
+	window := o.window(ctx)
+	if window == 0 && o.base.Hostname() != "ollama.com" && !strings.HasSuffix(o.model, "cloud") { // hosted models report an overflow
+		window = cmp.Or(o.Window, ollamaDefaultWindow)
+	}
+	if window > 0 {
+		info.ContextWindow = min(window, cmp.Or(info.ContextWindow, window))
+	}
+	return info
+}
+
+// window returns 0 if the server does not say.
+func (o *ollama) window(ctx context.Context) int {
+	select {
+	case o.looking <- struct{}{}:
+		defer func() { <-o.looking }()
+	case <-ctx.Done():
+		return 0
+	}
+	if known := o.known.Load(); known != nil && time.Now().Before(known.expires) {
+		return known.tokens
+	}
+	tokens, answered := o.loadedWindow(ctx)
+	if answered && tokens == 0 { // only a loaded model has one, and a request without a prompt loads it
+		o.call(ctx, http.MethodPost, "generate", new(wire.Body).String(`{"stream":false,"model":`, o.model).Raw(`}`).Bytes, o.IdleTimeout, &struct{}{})
+		tokens, _ = o.loadedWindow(ctx)
+	}
+	if ctx.Err() == nil {
+		o.known.Store(&ollamaWindow{tokens, time.Now().Add(ollamaRecheck)})
+	}
+	return tokens
+}
+
+func (o *ollama) loadedWindow(ctx context.Context) (tokens int, answered bool) {
+	var running struct {
+		Models []struct {
+			Name   string `json:"name"`
+			Window int    `json:"context_length"`
+		} `json:"models"`
+	}
+	answered = o.call(ctx, http.MethodGet, "ps", nil, 3*time.Second, &running)
+	for _, m := range running.Models {
+		if strings.EqualFold(m.Name, o.model) || strings.EqualFold(m.Name, o.model+":latest") {
+			return m.Window, true
+		}
+	}
+	return 0, answered && running.Models != nil
+}
+
+// call reports whether the native API answered. If the server is down, the model call that follows says so.
+func (o *ollama) call(ctx context.Context, method, name string, body []byte, timeout time.Duration, result any) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, o.base.JoinPath("..", "api", name).String(), bytes.NewReader(body))
+	if err != nil {
+		return false
+	}
+	request.Header = o.Header.Clone()
+	response, err := o.HTTP.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK && json.UnmarshalRead(io.LimitReader(response.Body, 1<<20), result) == nil
+}

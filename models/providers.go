@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/deputy/deputy/models/internal/chat"
+	"github.com/deputy/deputy/models/internal/messages"
+	"github.com/deputy/deputy/models/internal/responses"
 	"github.com/deputy/deputy/models/internal/wire"
 )
 
@@ -45,7 +47,7 @@ const (
 	wireMessages  = "messages"
 )
 
-var formats = map[string]wire.Format{wireChat: chat.Format}
+var formats = map[string]wire.Format{wireChat: chat.Format, wireResponses: responses.Format, wireMessages: messages.Format}
 
 type provider struct {
 	Profile
