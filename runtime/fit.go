@@ -91,6 +91,20 @@ func newFitting(history []Message, estimate contexts.Estimator) *fitting {
 	return f
 }
 
+// Priorities ranks each message of a [ModelCall.History] from 1 to [PriorityPinned]. Under a budget, the lowest go first.
+func Priorities(history []Message) []int {
+	priorities := make([]int, 0, len(history))
+	for _, u := range newFitting(history, func(string) int { return 0 }).units {
+		for range u.to - u.from {
+			priorities = append(priorities, int(u.rank)+1)
+		}
+	}
+	return priorities
+}
+
+// PriorityPinned is that of a message which is never left out.
+const PriorityPinned = int(pinned) + 1
+
 func (f *fitting) pinned() int { return f.byRank[pinned] }
 
 // fit returns the history within budget and, if anything was cut, the outcome of each message.
