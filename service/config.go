@@ -34,8 +34,9 @@ type Config struct {
 	CORSOrigins []string `yaml:"cors_origins"`
 
 	// Data is the directory of the embedded store, which is used unless NATS.URL is set.
-	Data string     `yaml:"data"`
-	NATS NATSConfig `yaml:"nats"`
+	Data   string       `yaml:"data"`
+	NATS   NATSConfig   `yaml:"nats"`
+	Traces TracesConfig `yaml:"traces"`
 
 	// Go holds what only a program can supply.
 	Go Extensions `yaml:"-"`

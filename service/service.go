@@ -14,14 +14,16 @@ import (
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/service/traces"
 )
 
 // Service is safe for concurrent use.
 type Service struct {
-	logger *slog.Logger
-	access *Access
-	bus    *bus.Bus
-	plans  *plans.Store
+	logger   *slog.Logger
+	access   *Access
+	bus      *bus.Bus
+	plans    *plans.Store
+	recorder *traces.Recorder
 
 	// The agents are nil without a model.
 	root, plain *runtime.Agent
@@ -44,6 +46,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 		return nil, err
 	}
 	s.plans = plans.NewStore(s.bus)
+	agents.Observers = s.record(config.Traces, agents.Observers)
 	if err := s.assemble(agents); err != nil {
 		s.bus.Close()
 		return nil, err
@@ -72,7 +75,10 @@ func (s *Service) assemble(agents root.Config) (err error) {
 }
 
 // Close disconnects from the store.
-func (s *Service) Close() error { return s.bus.Close() }
+func (s *Service) Close() error {
+	s.recorder.Observer().Flush()
+	return s.bus.Close()
+}
 
 // Access returns the rules for HTTP callers.
 func (s *Service) Access() *Access { return s.access }

@@ -38,6 +38,7 @@ func OpenBus(ctx context.Context, config Config) (*bus.Bus, error) {
 	settings := bus.Config{
 		URL: n.URL, Namespace: n.Namespace, Replicas: n.Replicas,
 		CredentialsFile: n.CredentialsFile, CAFile: n.CAFile, CertFile: n.CertFile, KeyFile: n.KeyFile,
+		TraceBytes: config.Traces.MaxBytes, TraceAge: config.Traces.MaxAge,
 	}
 	if n.URL != "" && n.Listen != "" {
 		return nil, errors.New("only the embedded bus can listen: drop either --nats-listen or the NATS URL")
@@ -73,5 +74,5 @@ func stateDir() (string, error) {
 
 // StoreOnly returns the part of the configuration that says where data is.
 func (c Config) StoreOnly() Config {
-	return Config{Data: c.Data, NATS: c.NATS, Go: Extensions{Logger: c.Go.Logger}}
+	return Config{Data: c.Data, NATS: c.NATS, Traces: c.Traces, Go: Extensions{Logger: c.Go.Logger}}
 }

@@ -27,6 +27,8 @@ type flags struct {
 	Data         string `env:"DEPUTY_DATA" placeholder:"DIR" help:"Data directory. The default is in the user's state folder."`
 	NATS         string `env:"DEPUTY_NATS" name:"nats" placeholder:"URL" help:"External NATS server to use instead."`
 	Verbose      bool   `env:"DEPUTY_VERBOSE" short:"v" help:"Log each step of a run."`
+
+	CaptureReasoning bool `env:"DEPUTY_CAPTURE_REASONING" help:"Add the models' private reasoning to traces, for debugging."`
 }
 
 func (f flags) config(term console) (config service.Config, err error) {
@@ -40,6 +42,7 @@ func (f flags) config(term console) (config service.Config, err error) {
 		return config, errors.New("--base-url needs a model: add --model PROVIDER/MODEL")
 	}
 	config.Planner.Delivery = cmp.Or(root.Delivery(f.Delivery), config.Planner.Delivery)
+	config.Traces.CaptureReasoning = f.CaptureReasoning
 	if f.Data != "" {
 		config.Data, config.NATS.URL = f.Data, ""
 	}

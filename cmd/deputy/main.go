@@ -17,13 +17,14 @@ import (
 )
 
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Serve chat, plans, MCP and the dashboard over HTTP."`
-	Chat    chatCommand    `cmd:"" help:"Talk in the terminal."`
-	Plan    planCommand    `cmd:"" help:"Make one planner call and print the plan."`
-	Plans   plansCommand   `cmd:"" help:"Read, compare and approve stored plans."`
-	MCP     mcpCommand     `cmd:"" name:"mcp" help:"Serve MCP over standard input and output."`
-	Backup  backupCommand  `cmd:"" help:"Write everything that is stored to a file, also while serving."`
-	Restore restoreCommand `cmd:"" help:"Add what a backup holds to the store, also while serving."`
+	Serve     serveCommand     `cmd:"" help:"Serve chat, plans, MCP and the dashboard over HTTP."`
+	Chat      chatCommand      `cmd:"" help:"Talk in the terminal."`
+	Plan      planCommand      `cmd:"" help:"Make one planner call and print the plan."`
+	Plans     plansCommand     `cmd:"" help:"Read, compare and approve stored plans."`
+	MCP       mcpCommand       `cmd:"" name:"mcp" help:"Serve MCP over standard input and output."`
+	Dashboard dashboardCommand `cmd:"" help:"Serve only the dashboard, for apps that embed the library."`
+	Backup    backupCommand    `cmd:"" help:"Write everything that is stored to a file, also while serving."`
+	Restore   restoreCommand   `cmd:"" help:"Add what a backup holds to the store, also while serving."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }

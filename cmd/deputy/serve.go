@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/deputy/deputy/devtools"
 	"github.com/deputy/deputy/server"
 	"github.com/deputy/deputy/service"
 )
@@ -32,8 +33,13 @@ func (c *serveCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	defer listener.Close()
+	tools, err := newTooling(ctx, &config)
+	if err != nil {
+		return err
+	}
+	defer tools.close()
 	return c.withService(ctx, term, config, func(svc *service.Service) error {
-		handler := server.New(svc, server.Config{})
+		handler := devtools.Traceparent(server.New(svc, tools.handlers(ctx, svc)))
 		if svc.Planner() == nil {
 			fmt.Fprintf(term.err, "Only plans are served, because %v.\n", service.ErrNoModel)
 		}

@@ -1,0 +1,116 @@
+package devtools
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/plans"
+	"github.com/deputy/deputy/service"
+)
+
+const scrapeTimeout = 5 * time.Second
+
+// Watch adds the metrics of what a service stores. They cover every process that shares its store,
+// and are read at each scrape, so they cost a turn nothing.
+func (m *Metrics) Watch(svc *service.Service) {
+	s := &storeMetrics{
+		log: svc.Bus(), since: time.Now(), cursors: map[string]uint64{}, pending: map[journal.Key]uint64{},
+		up:      prometheus.NewGauge(prometheus.GaugeOpts{Name: "deputy_store_up", Help: "Whether the store could be read at this scrape."}),
+		waiting: prometheus.NewGauge(prometheus.GaugeOpts{Name: "deputy_approvals_waiting", Help: "Plans that wait for a person to decide."}),
+		planEvents: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "deputy_plan_events_total", Help: "Changes to plans, by any process.",
+		}, []string{"kind"}),
+	}
+	for _, kind := range planKinds {
+		s.planEvents.WithLabelValues(kind)
+	}
+	s.parts = []prometheus.Collector{s.up, s.waiting, s.planEvents}
+	m.registry.MustRegister(s)
+	m.CountDrops("traces", svc.Recorder().Dropped)
+}
+
+var planKinds = []string{plans.Created, plans.Updated, plans.Deleted}
+
+type storeMetrics struct {
+	log   journal.Log
+	since time.Time // older records set the gauges, but are not counted
+
+	up, waiting prometheus.Gauge
+	planEvents  *prometheus.CounterVec
+	parts       []prometheus.Collector
+
+	mu      sync.Mutex
+	cursors map[string]uint64
+	pending map[journal.Key]uint64 // the newest record of each plan that waits
+}
+
+func (s *storeMetrics) Describe(out chan<- *prometheus.Desc) {
+	for _, part := range s.parts {
+		part.Describe(out)
+	}
+}
+
+func (s *storeMetrics) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.up.Set(0); s.refresh(ctx) == nil {
+		s.up.Set(1)
+	}
+	for _, part := range s.parts {
+		part.Collect(out)
+	}
+}
+
+func (s *storeMetrics) refresh(ctx context.Context) error {
+	if err := s.read(ctx, plans.Stream, s.addPlan); err != nil {
+		return err
+	}
+	// An erasure leaves no record, so the plans that wait are looked up again.
+	left, err := s.log.Get(ctx, plans.Stream, slices.Collect(maps.Values(s.pending))...)
+	if err != nil {
+		return err
+	}
+	clear(s.pending)
+	for _, record := range left {
+		s.pending[record.Key] = record.Seq
+	}
+	s.waiting.Set(float64(len(left)))
+	return nil
+}
+
+func (s *storeMetrics) read(ctx context.Context, stream string, add func(journal.Record) error) error {
+	for record, err := range s.log.Read(ctx, journal.Key{Stream: stream}, s.cursors[stream]) {
+		if err == nil {
+			err = add(record)
+		}
+		if err != nil {
+			return err
+		}
+		s.cursors[stream] = record.Seq
+	}
+	return nil
+}
+
+func (s *storeMetrics) addPlan(record journal.Record) error {
+	var plan struct {
+		Metadata plans.Metadata `json:"metadata"`
+	}
+	if err := record.Decode(&plan); err != nil {
+		return err
+	}
+	if delete(s.pending, record.Key); plan.Metadata.Text(plans.ApprovalKey) == plans.Pending {
+		s.pending[record.Key] = record.Seq
+	}
+	if record.Time.After(s.since) && slices.Contains(planKinds, record.Kind) {
+		s.planEvents.WithLabelValues(record.Kind).Inc()
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package traces
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"hash/maphash"
+	"math/rand/v2"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/deputy/deputy/journal"
+)
+
+// Each request repeats most of the one before. So a long text is cut into chunks at places that its
+// content decides, and a conversation stores each chunk once. The list of a text's chunks is a text
+// too, and is cut in the same way: a change anywhere in a history of n bytes stores about log n.
+const (
+	maxInline = 512
+	minChunk  = 256
+	maxChunk  = 4096
+	cutBits   = 9 // a cut follows minChunk after 2^cutBits bytes on average
+	idLength  = 11
+
+	// contentKind is the type of the records that hold chunks, as a map from id to text.
+	contentKind = "trace:content"
+	// batchBytes keeps a record within NATS's default limit of 1 MiB, however its text is escaped.
+	batchBytes = 128 << 10
+	// shelfBudget is how many chunk ids make one generation of [shelves].
+	shelfBudget = 1 << 19
+)
+
+// text is a text itself or, at Depth n, the ids of the chunks of that text at Depth n-1.
+type text struct {
+	Depth int    `json:"depth,omitzero"`
+	Value string `json:"value"`
+}
+
+var gear = func() (table [256]uint64) {
+	random := rand.NewPCG(1, 2)
+	for i := range table {
+		table[i] = random.Uint64()
+	}
+	return table
+}()
+
+// cut returns the length of the first chunk of data. It never splits a character.
+func cut(data []byte) int {
+	end := min(len(data), maxChunk)
+	var rolling uint64
+	for i := minChunk; i < end; i++ {
+		if rolling = rolling<<1 + gear[data[i]]; rolling>>(64-cutBits) == 0 {
+			end = i + 1
+		}
+	}
+	for limit := min(end+utf8.UTFMax, len(data)); end < limit && !utf8.RuneStart(data[end]); {
+		end++
+	}
+	return end
+}
+
+// shelf knows which chunks a conversation has stored. It holds none of their text.
+type shelf struct {
+	seed   maphash.Seed
+	stored map[uint64]struct{}
+	// anchor is the run that stored the first of them. While its records last, so do they.
+	anchor journal.Key
+}
+
+func newShelf(anchor journal.Key) *shelf {
+	return &shelf{seed: maphash.MakeSeed(), stored: map[uint64]struct{}{}, anchor: anchor}
+}
+
+// put returns the reference to data, and hands each chunk that is new to store.
+func (s *shelf) put(data []byte, store func(id, chunk string)) text {
+	depth := 0
+	for ; len(data) > maxInline; depth++ {
+		var ids []byte
+		for len(data) > 0 {
+			chunk := data[:cut(data)]
+			data = data[len(chunk):]
+			sum := maphash.Bytes(s.seed, chunk)
+			ids = base64.RawURLEncoding.AppendEncode(ids, binary.BigEndian.AppendUint64(make([]byte, 0, 8), sum))
+			if _, known := s.stored[sum]; !known {
+				s.stored[sum] = struct{}{}
+				store(string(ids[len(ids)-idLength:]), string(chunk))
+			}
+		}
+		data = ids
+	}
+	return text{depth, string(data)}
+}
+
+// resolve returns the text that t refers to, or false if a chunk of it is gone.
+func (t text) resolve(chunks map[string]string) (string, bool) {
+	value := t.Value
+	for range t.Depth {
+		var joined strings.Builder
+		for ; len(value) >= idLength; value = value[idLength:] {
+			chunk, found := chunks[value[:idLength]]
+			if !found {
+				return "", false
+			}
+			joined.WriteString(chunk)
+		}
+		value = joined.String()
+	}
+	return value, true
+}
+
+// shelves remembers the conversations that were active lately. One that it forgot stores its history once more.
+type shelves struct {
+	recent, older map[journal.Key]*shelf
+	weight        int
+}
+
+func (s *shelves) take(key journal.Key) *shelf {
+	if found := s.recent[key]; found != nil {
+		s.weight -= found.weight()
+		delete(s.recent, key)
+		return found
+	}
+	defer delete(s.older, key)
+	return s.older[key]
+}
+
+func (s *shelves) keep(key journal.Key, kept *shelf) {
+	if s.recent == nil || s.weight > shelfBudget {
+		s.older, s.recent, s.weight = s.recent, map[journal.Key]*shelf{}, 0
+	}
+	s.recent[key] = kept
+	s.weight += kept.weight()
+}
+
+func (s *shelf) weight() int { return len(s.stored) + 32 }
