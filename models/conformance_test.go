@@ -107,7 +107,9 @@ func (p *provider) sent() []string {
 	return p.bodies
 }
 
-func (p *provider) ask(t *testing.T) (runtime.Reply, error) { return call(t, open(t, p.config), hello()) }
+func (p *provider) ask(t *testing.T) (runtime.Reply, error) {
+	return call(t, open(t, p.config), hello())
+}
 
 func call(t *testing.T, model runtime.Model, request *runtime.Request) (runtime.Reply, error) {
 	var streamed strings.Builder

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -21,6 +20,7 @@ const (
 	ollamaDefaultWindow = 4096
 	// ollamaRecheck is how soon a server that was restarted with another window is noticed.
 	ollamaRecheck = time.Minute
+	ollamaRetry   = 5 * time.Second
 )
 
 // ollama asks the server for the window that it really runs the model with.
@@ -29,8 +29,8 @@ type ollama struct {
 	*wire.Client
 	base    *url.URL
 	model   string
-	known   atomic.Pointer[ollamaWindow]
-	looking chan struct{}
+	looking chan struct{} // a lock on known that a cancelled call can stop waiting for
+	known   ollamaWindow
 }
 
 type ollamaWindow struct {
@@ -62,16 +62,18 @@ func (o *ollama) window(ctx context.Context) int {
 	case <-ctx.Done():
 		return 0
 	}
-	if known := o.known.Load(); known != nil && time.Now().Before(known.expires) {
-		return known.tokens
+	if time.Now().Before(o.known.expires) {
+		return o.known.tokens
 	}
 	tokens, answered := o.loadedWindow(ctx)
 	if answered && tokens == 0 { // only a loaded model has one, and a request without a prompt loads it
 		o.call(ctx, http.MethodPost, "generate", new(wire.Body).String(`{"stream":false,"model":`, o.model).Raw(`}`).Bytes, o.IdleTimeout, &struct{}{})
 		tokens, _ = o.loadedWindow(ctx)
 	}
-	if ctx.Err() == nil {
-		o.known.Store(&ollamaWindow{tokens, time.Now().Add(ollamaRecheck)})
+	if tokens > 0 {
+		o.known = ollamaWindow{tokens, time.Now().Add(ollamaRecheck)}
+	} else if ctx.Err() == nil {
+		o.known = ollamaWindow{0, time.Now().Add(ollamaRetry)}
 	}
 	return tokens
 }

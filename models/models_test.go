@@ -1,0 +1,128 @@
+package models_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/deputy/deputy/internal/want"
+	"github.com/deputy/deputy/models"
+	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/runtime/runtimetest"
+)
+
+func ExampleNew() {
+	model, _ := models.New(models.Config{Name: "vllm/qwen3", ContextWindow: 32768, Fallback: models.Chain{{Name: "llamacpp/small", ContextWindow: 8192}}})
+	info := model.Info(context.Background())
+	fmt.Println(info.Name, info.ContextWindow)
+	// Output: vllm/qwen3 8192
+}
+
+func TestANameCanStandForAConfig(t *testing.T) {
+	var config models.Config
+	want.NoError(t, yaml.Unmarshal([]byte("{name: a/b, max_wait: 2s, fallback: c/d, routes: {plan: e/f, x: {name: g/h, fallback: [i/j, {name: k/l}]}}}"), &config))
+	want.Equal(t, "config", fmt.Sprint(config, config.MaxWait, config.Fallback, config.Routes, config.Routes["x"].Fallback), "a/b 2s [c/d] map[plan:e/f x:g/h] [i/j k/l]")
+}
+
+func TestABadConfigNamesItsFix(t *testing.T) {
+	t.Setenv("GROQ_API_KEY", "")
+	for fix, config := range map[string]models.Config{
+		"GROQ_API_KEY":   {Name: "groq/openai/gpt-oss-120b"},
+		"provider/model": {Name: "qwen3"},
+		"anthropic, az":  {Name: "antropic/claude"},
+		"http://127":     {Name: "vllm/m", BaseURL: "localhost:8000"},
+		"json_object":    {Name: "vllm/m", Profile: models.Profile{StructuredOutput: "json"}},
+		"not the key":    {Name: "vllm/m", APIKeyEnv: secretKey},
+	} {
+		_, err := models.New(config)
+		want.In(t, fmt.Sprint(err), fix)
+		want.NotIn(t, fmt.Sprint(err), secretKey)
+	}
+}
+
+func TestEachProviderGetsItsOwnKeyAtItsOwnAddress(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "dummy-o")
+	t.Setenv("ANTHROPIC_API_KEY", "dummy-a")
+	t.Setenv("VLLM_API_KEY", "")
+	for expected, config := range map[string]models.Config{
+		"https://api.openai.com/v1/responses Bearer dummy-o":  {Name: "openai/m"},
+		"http://127.0.0.1/v1/chat/completions Bearer dummy-o": {Name: "openai/m", BaseURL: "http://127.0.0.1/v1/"},
+		"https://api.anthropic.com/v1/messages dummy-a":       {Name: "anthropic/m"},
+		"http://localhost:8000/v1/chat/completions ":          {Name: "vllm/m"},
+	} {
+		var got string
+		config.HTTPClient = &http.Client{Transport: transport(func(r *http.Request) *http.Response {
+			got = r.URL.String() + " " + r.Header.Get("Authorization") + r.Header.Get("X-Api-Key")
+			return &http.Response{StatusCode: http.StatusBadRequest, Body: http.NoBody}
+		})}
+		_, _ = call(t, open(t, config), hello())
+		want.Equal(t, "request", got, expected)
+	}
+}
+
+func TestAnUnreachableModelNamesItsAddressAndTheFix(t *testing.T) {
+	server := httptest.NewServer(nil)
+	server.Close()
+	_, err := call(t, open(t, models.Config{Name: "llamacpp/m", APIKey: "dummy", BaseURL: server.URL + "/v1?key=" + secretKey}), hello())
+	want.Error(t, err, runtime.ErrUnavailable)
+	want.In(t, err.Error(), server.URL, "llama-server")
+	want.NotIn(t, err.Error(), secretKey)
+}
+
+func TestErrorsDoNotQuoteTheGeneration(t *testing.T) {
+	for _, message := range []string{"Failed to parse input at pos 3: HIDDEN-41", "error parsing tool call: raw='HIDDEN-41'", `bad: {"reasoning":"HIDDEN-41"}`, "bad: HIDDEN-41</think>"} {
+		_, err := serve(t, "chat", fail(400, "", message)).ask(t)
+		want.Error(t, err, runtime.ErrRejected)
+		want.NotIn(t, err.Error(), "HIDDEN-41")
+	}
+}
+
+func TestAFailingModelRestsAndATaskFindsItsRoute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dropped := func(_ context.Context, _ *runtime.Request, stream func(string)) (runtime.Reply, error) {
+			stream("Half")
+			return runtime.Reply{}, runtime.ErrTruncated
+		}
+		first := runtimetest.New(t, runtimetest.Fail(runtime.ErrUnavailable), runtimetest.Say("c"), dropped)
+		second := runtimetest.New(t, runtimetest.Say("a"), runtimetest.Say("b"))
+		model := models.Route(models.Fallback(first, second), map[string]runtime.Model{"plan": runtimetest.New(t, runtimetest.Say("d"))})
+		var said string
+		for _, task := range []string{"", "", "other", "plan"} {
+			request := hello()
+			request.Task = task
+			reply, _ := call(t, model, request)
+			said += reply.Text
+			time.Sleep(20 * time.Second)
+		}
+		want.Equal(t, "replies", said, "abcd")
+		_, err := call(t, model, hello())
+		want.Error(t, err, runtime.ErrTruncated)
+	})
+}
+
+func TestWaitingCallsGoByPriorityAndGiveUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := runtimetest.New(t)
+		slow.Otherwise = func(context.Context, *runtime.Request, func(string)) (runtime.Reply, error) {
+			time.Sleep(10 * time.Second)
+			return runtime.Reply{}, nil
+		}
+		model, outcomes := models.Limit(slow, 1, 25*time.Second), make(chan string, 4)
+		for _, priority := range []int{0, 1, 9, 5} {
+			go func() {
+				request := hello()
+				request.Priority = priority
+				_, err := call(t, model, request)
+				outcomes <- fmt.Sprint(priority, runtime.Retryable(err))
+			}()
+			synctest.Wait()
+		}
+		want.Equal(t, "order", fmt.Sprint([]string{<-outcomes, <-outcomes, <-outcomes, <-outcomes}), "[0 false 9 false 1 true 5 false]")
+	})
+}
