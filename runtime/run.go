@@ -83,6 +83,9 @@ func (r *run) begin(history []Message) error {
 	if len(repaired) == 0 {
 		return fmt.Errorf("%w: the conversation is empty: add a user message", ErrInvalid)
 	}
+	if len(r.observers) > 0 {
+		repaired = slices.Clone(repaired) // they may read it after the caller has changed its own
+	}
 	r.given, r.history = slices.Clip(repaired), repaired
 
 	wanted := slices.DeleteFunc(slices.Concat(r.agent.config.Contexts, r.parent.contexts), func(c contexts.Context) bool {

@@ -31,9 +31,12 @@ func (ids *callIDs) unique(id string) string {
 	return id
 }
 
-// repair copies a conversation so that it holds no reasoning and each call is
-// followed by exactly one result. System messages are returned apart.
+// repair returns a conversation that holds no reasoning, and in which each call is followed
+// by exactly one result. System messages are returned apart. It copies only if it has to.
 func repair(history []Message, ids *callIDs) (repaired []Message, system string, err error) {
+	if !slices.ContainsFunc(history, mayNeedRepair) {
+		return slices.Clip(history), "", nil
+	}
 	repaired = make([]Message, 0, len(history)+4)
 	var systems []string
 	type place struct {
@@ -46,7 +49,7 @@ func repair(history []Message, ids *callIDs) (repaired []Message, system string,
 		if err := m.check(); err != nil {
 			return nil, "", fmt.Errorf("%w: message %d: %w", ErrInvalid, i+1, err)
 		}
-		if m.State = nil; m.Role == RoleAssistant && m.origin == 0 && strings.ContainsAny(m.Text, "<[") {
+		if m.State = nil; m.Role == RoleAssistant && m.origin == 0 && thinking.MayHold(m.Text) {
 			m.Text, _ = thinking.Split(m.Text)
 		}
 		switch {
@@ -73,6 +76,11 @@ func repair(history []Message, ids *callIDs) (repaired []Message, system string,
 		}
 	}
 	return repaired, paragraphs(systems...), nil
+}
+
+func mayNeedRepair(m Message) bool {
+	plainAnswer := m.Role == RoleAssistant && len(m.Images) == 0 && (m.origin != 0 || !thinking.MayHold(m.Text))
+	return m.Role != RoleUser && !plainAnswer || len(m.Calls) > 0 || m.State != nil || m.empty()
 }
 
 func resultText(text string) string {

@@ -86,7 +86,7 @@ func compare() error {
 		for round := range rounds {
 			for _, name := range names {
 				j := c.theirs
-				if name == "deputy" {
+				if name == "deputy" || name == floor {
 					j = c.ours
 				}
 				key := fmt.Sprint(name, j)
@@ -103,7 +103,7 @@ func compare() error {
 		var peers []float64
 		fmt.Fprintf(table, "%s (%s)\t", c.name, c.unit)
 		for _, name := range names {
-			if fmt.Fprintf(table, "%.0f\t", median(samples[name])); name != "deputy" {
+			if fmt.Fprintf(table, "%.0f\t", median(samples[name])); name != "deputy" && name != floor {
 				peers = append(peers, median(samples[name]))
 			}
 		}

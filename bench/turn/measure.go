@@ -29,16 +29,16 @@ type figures struct {
 
 // setup is what a contestant is built from. Its history has users at the even places, and ends with one.
 type setup struct {
-	baseURL string
-	history []string
-	direct  bool
+	baseURL, pace string
+	history       []string
+	direct        bool
 }
 
 // turn answers the history once, giving show the text that the user sees.
 type turn func(ctx context.Context, show func(string)) error
 
 var contestants = map[string]func(setup) (turn, error){
-	"deputy": newDeputy, "eino": newEino, "fantasy": newFantasy, "langchaingo": newLangchaingo, "openai-go": newOpenAI,
+	"deputy": newDeputy, "eino": newEino, "fantasy": newFantasy, "langchaingo": newLangchaingo, "openai-go": newOpenAI, floor: newFloor,
 }
 
 func history(messages int) []string {
@@ -55,7 +55,7 @@ func measureAndPrint(name, url, encoded string) error {
 	if err := json.Unmarshal([]byte(encoded), &j); err != nil {
 		return err
 	}
-	run, err := contestants[name](setup{baseURL: url + "/" + j.Pace + "/v1", history: history(j.Messages), direct: j.Direct})
+	run, err := contestants[name](setup{baseURL: url + "/" + j.Pace + "/v1", pace: j.Pace, history: history(j.Messages), direct: j.Direct})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -44,7 +45,7 @@ func scriptFor(pace string) (s script, plan, answer string) {
 	for i := range arguments {
 		s.call = append(s.call, whole[i*len(whole)/arguments:(i+1)*len(whole)/arguments])
 	}
-	reasoning, planned := words("ponder", thought), words("step", steps)
+	reasoning, planned := slices.Repeat([]string{"ponder "}, thought), words("step", steps)
 	plan = strings.Join(planned, "")
 	reasoning[0], planned[0] = `{"reasoning":"`+reasoning[0], `","final_answer":"`+planned[0]
 	planned[steps-1] += `"}`

@@ -57,6 +57,11 @@ func Split(reply string) (text, reasoning string) {
 	return f.Write(reply) + f.Close(), f.Reasoning()
 }
 
+// MayHold is a quick test that is false for most texts without a tag.
+func MayHold(text string) bool {
+	return strings.IndexByte(text, '<') >= 0 || strings.IndexByte(text, '[') >= 0
+}
+
 // Reasoning returns what has been removed so far.
 func (f *Filter) Reasoning() string { return strings.TrimSpace(string(f.thought)) }
 
