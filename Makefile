@@ -3,9 +3,11 @@ BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/seed-e45
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod bench/go.mod examples/*/go.mod))
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
 CLIENTS := e2e/clients/node_modules/.installed e2e/clients/.venv/.installed
 
-.PHONY: build run test test-all lint
+.PHONY: build run test test-all lint bench eval release
 
 build:
 	$(BUILD) -o bin/deputy ./cmd/deputy
@@ -24,6 +26,23 @@ test-all: test $(CLIENTS)
 
 lint: $(LINT)
 	@set -e; for module in $(MODULES); do (cd $$module; go vet -tags e2e ./...; $(LINT) run --allow-serial-runners); done
+
+# QUICK=1 shortens it. The ratios come last.
+bench:
+	go build -C bench -o ../bin/bench/ ./turn ./execute
+	cd bench && ../bin/bench/turn >../bin/bench/report && ../bin/bench/execute >>../bin/bench/report
+	@grep -v '^ratio ' bin/bench/report; grep '^ratio ' bin/bench/report
+
+eval:
+	go run -C bench ./eval $(ARGS)
+
+release:
+	@set -e; for platform in $(PLATFORMS); do \
+		name=deputy-$(VERSION)-$${platform%/*}-$${platform#*/}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -o $(DIST)/$$name/deputy ./cmd/deputy; \
+		cp -R README.md CHANGELOG.md LICENSE docs $(DIST)/$$name; \
+		tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; rm -r $(DIST)/$$name; echo $(DIST)/$$name.tar.gz; \
+	done
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
