@@ -66,6 +66,26 @@ func TestE2ELlamaServer(t *testing.T) {
 	want.Equal(t, "learned window", model.Info(t.Context()).ContextWindow, server.ContextWindow)
 }
 
+// graniteTemplate is the small model's prompt format, which Ollama does not take from the weights.
+const graniteTemplate = `TEMPLATE """<|start_of_role|>system<|end_of_role|>{{ or .System "You are a helpful assistant." }}{{ if .Tools }}
+You can call these tools:
+<tools>
+{{ range .Tools }}{{ . }}
+{{ end }}</tools>
+To call one, write:
+<tool_call>
+{"name": <function-name>, "arguments": <args-json-object>}
+</tool_call>{{ end }}<|end_of_text|>
+{{ range .Messages }}{{ if eq .Role "tool" }}<|start_of_role|>user<|end_of_role|>
+<tool_response>
+{{ .Content }}
+</tool_response><|end_of_text|>
+{{ else if ne .Role "system" }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}{{ if .ToolCalls }}{{ range .ToolCalls }}<tool_call>
+{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
+</tool_call>{{ end }}{{ end }}<|end_of_text|>
+{{ end }}{{ end }}<|start_of_role|>assistant<|end_of_role|>"""
+`
+
 func startOllama(t *testing.T, window int) string {
 	program, err := localmodel.Program(t.Context(), localmodel.Config{}, "ollama", "ollama=*=cpu*")
 	want.NoError(t, err)
@@ -94,7 +114,7 @@ func startOllama(t *testing.T, window int) string {
 		}
 	}
 	modelfile := filepath.Join(home, "Modelfile")
-	want.NoError(t, os.WriteFile(modelfile, []byte("FROM "+weights+"\nPARAMETER num_thread 1\n"), 0o600))
+	want.NoError(t, os.WriteFile(modelfile, []byte("FROM "+weights+"\nPARAMETER num_thread 1\n"+graniteTemplate), 0o600))
 	if output, err := command("create", "small", "-f", modelfile).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
