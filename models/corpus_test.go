@@ -24,7 +24,8 @@ func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f
 func replay(t testing.TB, wire string, status int, kind string, body func() io.Reader) runtime.Model {
 	return open(t, models.Config{
 		Name: "any/m", BaseURL: "http://127.0.0.1/v1", Profile: models.Profile{Wire: wire}, Retries: new(0), Thinking: models.ThinkingTagged,
-		HTTPClient: &http.Client{Transport: transport(func(*http.Request) *http.Response {
+		HTTPClient: &http.Client{Transport: transport(func(r *http.Request) *http.Response {
+			want.NoError(t, r.Write(io.Discard))
 			return &http.Response{StatusCode: status, Header: http.Header{"Content-Type": {kind}}, Body: io.NopCloser(body())}
 		})},
 	})

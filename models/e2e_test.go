@@ -68,11 +68,12 @@ func TestE2ELlamaServer(t *testing.T) {
 
 // graniteTemplate is the small model's prompt format, which Ollama does not take from the weights.
 const graniteTemplate = `TEMPLATE """<|start_of_role|>system<|end_of_role|>{{ or .System "You are a helpful assistant." }}{{ if .Tools }}
-You can call these tools:
+You are provided with function signatures within <tools></tools> XML tags:
 <tools>
-{{ range .Tools }}{{ . }}
+{{ range .Tools }}{{ json . }}
 {{ end }}</tools>
-To call one, write:
+
+For each tool call, return a json object with function name and arguments within <tool_call></tool_call> XML tags:
 <tool_call>
 {"name": <function-name>, "arguments": <args-json-object>}
 </tool_call>{{ end }}<|end_of_text|>
@@ -127,11 +128,10 @@ func TestE2EOllama(t *testing.T) {
 	t.Run("a long history is fitted to the real window", func(t *testing.T) {
 		model := open(t, models.Config{Name: "ollama/small", BaseURL: baseURL, ContextWindow: 100_000})
 		want.Equal(t, "window", model.Info(t.Context()).ContextWindow, window)
-		history := []runtime.Message{runtime.User("Our budget is 7341 euros.")}
-		for range 40 {
-			history = append(history, runtime.Assistant(strings.Repeat("Noted, and thank you for that. ", 8)), runtime.User("ok"))
+		history := []runtime.Message{
+			runtime.User("Our budget is 7341 euros."), runtime.Assistant(strings.Repeat("Noted, and thank you for that. ", window/4)),
+			runtime.User("Thanks."), runtime.Assistant("Anything else?"), runtime.User("How many euros is our budget?"),
 		}
-		history = append(history, runtime.Assistant("Anything else?"), runtime.User("What is our budget?"))
 		settings := runtime.Settings{Temperature: new(0.0), MaxOutputTokens: 16}
 
 		unfitted, err := model.Generate(t.Context(), &runtime.Request{Messages: history, Settings: settings}, func(string) {})

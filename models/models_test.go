@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/goleak"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/deputy/deputy/internal/want"
@@ -16,6 +17,8 @@ import (
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/runtime/runtimetest"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func ExampleNew() {
 	model, _ := models.New(models.Config{Name: "vllm/qwen3", ContextWindow: 32768, Fallback: models.Chain{{Name: "llamacpp/small", ContextWindow: 8192}}})
@@ -125,4 +128,39 @@ func TestWaitingCallsGoByPriorityAndGiveUp(t *testing.T) {
 		}
 		want.Equal(t, "order", fmt.Sprint([]string{<-outcomes, <-outcomes, <-outcomes, <-outcomes}), "[0 false 9 false 1 true 5 false]")
 	})
+}
+
+func TestProfilesShapeTheRequest(t *testing.T) {
+	request := &runtime.Request{
+		Messages: []runtime.Message{
+			runtime.User("Hi"), runtime.Assistant("", runtime.ToolCall{ID: "call.1", Name: "f", Arguments: "{}"}), runtime.ToolResult("call.1", "ok"), runtime.User("Well?"),
+		},
+		Format: &runtime.Format{Name: "city", Schema: []byte(citySchema)}, Settings: runtime.Settings{MaxOutputTokens: 20},
+	}
+	for _, c := range []struct{ name, with, without string }{
+		{"mistral/m", `"content":"ok"},{"role":"assistant"`, "call.1"},
+		{"deepseek/m", `"reasoning_content":""`, "json_schema"},
+		{"gemini/m", "skip_thought_signature_validator", "reasoning_content"},
+		{"groq/m", `"max_completion_tokens":20`, "response_format"},
+		{"vllm/m", `"max_tokens":20`, "cache_control"},
+		{"openrouter/anthropic/m", "cache_control", "max_completion_tokens"},
+		{"anthropic/claude-opus-4-7", `"thinking":{"type":"adaptive"}`, "call.1"},
+		{"anthropic/claude-sonnet-4-20250514", "output_config", "thinking"},
+		{"openai-responses/gpt-5", "reasoning.encrypted_content", `"store":true`},
+	} {
+		server := serve(t, "", fail(400, "", "no"))
+		server.config.Name, server.config.Thinking = c.name, ""
+		_, _ = call(t, open(t, server.config), request)
+		want.In(t, server.sent()[0], c.with)
+		want.NotIn(t, server.sent()[0], c.without)
+	}
+}
+
+func TestOllamasWindowIsAskedForOrElseTakenToBeSmall(t *testing.T) {
+	for running, window := range map[string]int{`{"models":[{"name":"qwen3:latest","context_length":2048}]}`: 2048, `{"models":[]}`: 4096} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, running) }))
+		model := open(t, models.Config{Name: "ollama/qwen3", APIKey: "dummy", BaseURL: server.URL + "/v1"})
+		want.Equal(t, "window", model.Info(t.Context()).ContextWindow, window)
+		server.Close()
+	}
 }
