@@ -28,6 +28,7 @@ func runIn(t *testing.T, dir string, command ...string) string {
 func publishLocally(t *testing.T) string {
 	repository, commit := t.TempDir(), runIn(t, "..", "git", "rev-parse", "HEAD")
 	runIn(t, repository, "git", "init", "--quiet", "--bare", "--initial-branch", "main")
+	runIn(t, repository, "git", "config", "receive.shallowUpdate", "true")
 	runIn(t, "..", "git", "push", "--quiet", repository, "HEAD:refs/heads/main")
 	t.Setenv("GOPRIVATE", module)
 	t.Setenv("GIT_CONFIG_COUNT", "1")

@@ -10,7 +10,7 @@ import (
 
 type jsonMessage struct {
 	Role    Role        `json:"role"`
-	Content jsonContent `json:"content"`
+	Content *jsonContent `json:"content"`
 	Calls   []jsonCall  `json:"tool_calls,omitempty"`
 	CallID  string      `json:"tool_call_id,omitzero"`
 	Failed  bool        `json:"is_error,omitzero"`
@@ -25,7 +25,7 @@ type jsonCall struct {
 	} `json:"function"`
 }
 
-// jsonContent is a string, null, or a list of parts.
+// jsonContent is a string or a list of parts.
 type jsonContent struct {
 	text   string
 	images []Image
@@ -40,7 +40,7 @@ type jsonPart struct {
 
 // MarshalJSON writes OpenAI's chat format, with "is_error" on a failed tool result.
 func (m Message) MarshalJSON() ([]byte, error) {
-	out := jsonMessage{Role: m.Role, Content: jsonContent{m.Text, m.Images}, CallID: m.CallID, Failed: m.Failed}
+	out := jsonMessage{Role: m.Role, Content: &jsonContent{m.Text, m.Images}, CallID: m.CallID, Failed: m.Failed}
 	for _, call := range m.Calls {
 		c := jsonCall{ID: call.ID, Type: "function"}
 		c.Function.Name = call.Name
@@ -63,6 +63,11 @@ func (m *Message) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	}
 	if in.Role == "developer" {
 		in.Role = RoleSystem
+	}
+	if in.Content == nil && in.Role == RoleUser {
+		return errors.New(`a user message needs "content"`)
+	} else if in.Content == nil {
+		in.Content = &jsonContent{}
 	}
 	*m = Message{Role: in.Role, Text: in.Content.text, Images: in.Content.images, CallID: in.CallID, Failed: in.Failed}
 	for _, c := range in.Calls {

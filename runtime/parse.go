@@ -15,6 +15,9 @@ import (
 // ParseHistory reads one conversation in OpenAI's format: a JSON array of
 // messages, an object with "messages", or one message a line. An error names its line.
 func ParseHistory(text []byte) ([]Message, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, historyError(text, 0, errors.New("it is empty: write [] for no messages"))
+	}
 	var history []Message
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(text))
 	for whole := false; len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0; {
