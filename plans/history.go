@@ -73,7 +73,12 @@ func (s *Store) Diff(ctx context.Context, id string, from, to int) (Diff, error)
 	if err != nil {
 		return Diff{}, err
 	}
-	if to == 0 {
+	return Compare(revisions, from, to)
+}
+
+// Compare is [Store.Diff] for the revisions of a plan, oldest first.
+func Compare(revisions []Plan, from, to int) (Diff, error) {
+	if to == 0 && len(revisions) > 0 {
 		to = revisions[len(revisions)-1].Version
 	}
 	newer, err := atVersion(revisions, to)

@@ -107,7 +107,7 @@ func (s server) chat(w http.ResponseWriter, r *http.Request) error {
 	if model.ID == plainModel || r.Header.Get("X-OpenWebUI-Task") != "" {
 		answer = s.Plain
 	}
-	turn, err := answer(r.Context(), request.Messages...)
+	turn, err := answer(service.WithRequestKey(r.Context(), r.Header.Get("Idempotency-Key")), request.Messages...)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func MCP(svc *service.Service) *mcp.Server {
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Resources: &mcp.ResourceCapabilities{}},
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	})
-	for _, tool := range s.mcpPlanTools() {
+	for _, tool := range append(s.mcpPlanTools(), s.mcpExecutionTools()...) {
 		addTool(m, tool)
 	}
 	s.addPlanResources(m)

@@ -125,6 +125,83 @@ paths:
       summary: Reject a version. One that is stale or already decided is 409.
       requestBody: {$ref: "#/components/requestBodies/Version"}
       responses: *plan
+  /api/executions:
+    parameters: [{$ref: "#/components/parameters/User"}, {$ref: "#/components/parameters/Conversation"}]
+    post:
+      operationId: startExecution
+      summary: Carry out a goal, steps or a stored plan. A plan that is pending, rejected or stale is 409.
+      parameters: [{name: Idempotency-Key, in: header, description: One key of one caller is one execution., schema: {type: string}}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ExecutionRequest"}}}
+      responses:
+        "202": {$ref: "#/components/responses/Execution"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listExecutions
+      summary: List executions, newest first.
+      parameters:
+        - {name: status, in: query, schema: {$ref: "#/components/schemas/ExecutionStatus"}}
+        - {name: limit, in: query, schema: {type: integer, default: 50, maximum: 200}}
+        - {name: cursor, in: query, description: The next value of the page before., schema: {type: string}}
+      responses:
+        "200":
+          description: A page. On the last one, next is empty.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [executions, next]
+                properties:
+                  executions: {type: array, items: {$ref: "#/components/schemas/Execution"}}
+                  next: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /api/executions/{id}:
+    parameters: *scoped
+    get:
+      operationId: getExecution
+      summary: Read an execution. Approve or reject it through the plan that planId names.
+      responses: &execution
+        "200": {$ref: "#/components/responses/Execution"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/executions/{id}/watch:
+    parameters: *scoped
+    get:
+      operationId: watchExecution
+      summary: Follow an execution until it has finished.
+      parameters: [{name: Last-Event-ID, in: header, description: Resume after this revision., schema: {type: integer}}]
+      responses:
+        "200":
+          description: The execution as it is, then after each change, with the revision as the event id.
+          content: {text/event-stream: {schema: {$ref: "#/components/schemas/Execution"}}}
+        "204": {description: "It has finished, and nothing was missed."}
+        default: {$ref: "#/components/responses/Error"}
+  /api/executions/{id}/cancel:
+    parameters: *scoped
+    post:
+      operationId: cancelExecution
+      summary: Stop an execution. One that has completed or failed is 409.
+      responses: *execution
+  /api/executions/{id}/steps/{step}/resolve:
+    parameters:
+      - {$ref: "#/components/parameters/Id"}
+      - {name: step, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: resolveStep
+      summary: Say, as an operator, what became of an unknown step. Any other step is 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [status]
+              additionalProperties: false
+              properties:
+                status: {enum: [completed, failed, pending], description: "It happened; it did not; it did not, so send it again."}
+                result: {description: What later steps get as its result.}
+                error: {type: string}
+      responses: *execution
 components:
   securitySchemes:
     key: {type: http, scheme: bearer}
@@ -148,6 +225,9 @@ components:
       description: The plan.
       headers: {ETag: {description: "The revision, quoted.", schema: {type: string}}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}
+    Execution:
+      description: The execution.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Execution"}}}
     Error:
       description: A refusal or a failure.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -188,6 +268,72 @@ components:
         conversation: {type: string}
         createdAt: {type: string, format: date-time}
         updatedAt: {type: string, format: date-time}
+    Step:
+      type: object
+      required: [id]
+      properties:
+        id: {type: string}
+        description: {type: string}
+        tool: {type: string}
+        params: {type: object, description: "The tool's arguments, in which ${s1.field} stands for part of a result. Without them an agent does the step."}
+        dependsOn: {type: array, items: {type: string}, description: By default the step before.}
+        doneWhen: {type: string}
+    StepProgress:
+      type: object
+      required: [status]
+      properties:
+        status: {enum: [pending, running, completed, failed, skipped, unknown]}
+        result: {description: "The tool's JSON, or else its text."}
+        error: {type: string}
+        call:
+          type: object
+          description: The real call. While it has approval and no approvedBy, it waits.
+          properties: {tool: {type: string}, arguments: {type: object}, approval: {enum: [user, operator]}, approvedBy: {type: string}}
+        note: {type: string, description: The newest report of its agent.}
+        evidence: {type: string, description: The tool calls of its agent.}
+        verdict: {enum: [passed, rejected, unverified]}
+        discovery: {type: string, description: Why the verifier called for a replan.}
+        acted: {type: boolean, description: It has changed something.}
+        reused: {type: boolean, description: Its result is that of a step of an earlier plan.}
+        replan: {type: integer, description: The replan that brought it.}
+        startedAt: {type: string, format: date-time}
+        returnedAt: {type: string, format: date-time}
+    ExecutionRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        goal: {type: string}
+        steps: {type: array, minItems: 1, maxItems: 10000, items: {$ref: "#/components/schemas/Step"}}
+        planId: {type: string, description: "With version, a stored plan in place of goal and steps."}
+        version: {type: integer}
+        verify: {type: boolean, default: true}
+        maxIterations: {type: integer, default: 15}
+        maxReplans: {type: integer, default: 3, maximum: 100}
+    ExecutionStatus: {enum: [running, waiting, completed, failed, cancelled]}
+    Execution:
+      type: object
+      additionalProperties: false
+      required: [id, goal, planId, version, status, steps, replans, finalAnswer, createdAt, completedAt, revision]
+      properties:
+        id: {type: string}
+        goal: {type: string}
+        planId: {type: string, description: "Its plan, a read-only view under /api/plans."}
+        version: {type: integer, description: The version of that plan.}
+        source: {type: object, description: The stored plan that it was started from., properties: {planId: {type: string}, version: {type: integer}}}
+        status: {$ref: "#/components/schemas/ExecutionStatus"}
+        waitingFor: {enum: [approval, resolution, model]}
+        steps: {type: array, items: {allOf: [{$ref: "#/components/schemas/Step"}, {$ref: "#/components/schemas/StepProgress"}]}}
+        replans: {type: integer}
+        finalAnswer: {type: string, description: "Unless it completed, what was done and what was not."}
+        error: {type: string}
+        user: {type: string}
+        conversation: {type: string}
+        createdAt: {type: string, format: date-time}
+        completedAt: {type: [string, "null"], format: date-time}
+        revision: {type: integer}
+        kind: {type: string, description: "In a watch, the kind of event."}
+        step: {type: string, description: "In a watch, the step that changed."}
+        partial: {type: boolean, description: "In a watch of over 50 steps, steps holds only the one that changed."}
     Error:
       type: object
       required: [error]

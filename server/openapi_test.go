@@ -15,7 +15,6 @@ import (
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/server"
-	"github.com/deputy/deputy/service"
 )
 
 // description is the served OpenAPI file, as JSON.
@@ -102,9 +101,10 @@ func (d description) exercisePlans() {
 }
 
 func TestTheOpenAPIFileAndTheHandlersAgree(t *testing.T) {
-	c, _ := startScripted(t, service.Config{})
+	c, _ := startScripted(t, openShop(t).config(t))
 	d := describe(c.with("X-User-Id", "u", "X-Conversation-Id", "c"))
 	d.exercisePlans()
+	d.exerciseExecutions()
 
 	var described []string
 	for _, path := range jsonreply.Members(d.at("paths")) {

@@ -48,6 +48,13 @@ func (s server) routes() map[string]endpoint {
 		"POST /api/plans/{id}/approve":  s.approvePlan,
 		"POST /api/plans/{id}/reject":   s.rejectPlan,
 
+		"POST /api/executions":                           s.startExecution,
+		"GET /api/executions":                            s.listExecutions,
+		"GET /api/executions/{id}":                       s.getExecution,
+		"GET /api/executions/{id}/watch":                 s.watchExecution,
+		"POST /api/executions/{id}/cancel":               s.cancelExecution,
+		"POST /api/executions/{id}/steps/{step}/resolve": s.resolveStep,
+
 		"POST /mcp":           plain(s.mcpHandler()),
 		"GET /openapi.yaml":   plain(asset("openapi.yaml")),
 		"GET /deputy-plan.js": plain(PlanElement()),

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/agents/root"
 	"github.com/deputy/deputy/contexts"
@@ -20,7 +21,7 @@ import (
 var ErrNoModel = errors.New("no model is configured: pass --model PROVIDER/MODEL, or --local to run an open model on this machine")
 
 // agentNames are those that a configured context can be narrowed to.
-var agentNames = []string{root.Name, planner.Name}
+var agentNames = []string{root.Name, planner.Name, executor.Name, executor.WorkerName, executor.VerifierName}
 
 // NewPlanner returns the configured planner alone. It needs no store and saves nothing.
 func NewPlanner(config Config) (*planner.Planner, error) {
@@ -45,7 +46,7 @@ func standalonePlanner(agents root.Config) (*planner.Planner, error) {
 func (c Config) agents() (agents root.Config, err error) {
 	budget := runtime.Budget{History: c.Limits.HistoryTokens, Contexts: c.Limits.ContextTokens}
 	agents = root.Config{
-		Instructions: c.Root.Instructions, Delivery: c.Planner.Delivery, Tools: c.Go.Tools, Observers: c.Go.Observers,
+		Instructions: c.Root.Instructions, Delivery: c.Planner.Delivery, Observers: c.Go.Observers,
 		Limits: runtime.Limits{Steps: c.Limits.Steps, Depth: c.Limits.Depth, Tokens: c.Limits.Tokens}, Budget: budget,
 		Planner: planner.Config{System: c.Planner.System, Instructions: c.Planner.Instructions, ExpectedOutput: c.Planner.ExpectedOutput, Budget: budget},
 	}

@@ -31,7 +31,11 @@ func (s *Service) Chat(ctx context.Context, history ...runtime.Message) (Turn, e
 		history = slices.DeleteFunc(slices.Clone(history), isSystem)
 		ctx = runtime.WithContexts(ctx, contexts.Context{Name: "client", Text: strings.Join(system, "\n\n"), Priority: s.clientPriority})
 	}
-	return s.root.Stream(withoutOperator(ctx), history...), nil
+	var id string
+	if key, _ := ctx.Value(requestKey{}).(string); key != "" && journal.ScopeOf(ctx).Conversation == "" {
+		id = "request:" + key
+	}
+	return s.attempt(withoutOperator(ctx), id, history), nil
 }
 
 // Plain asks the model alone, with no tools, contexts or stored state. Chat front ends use it for titles.

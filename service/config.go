@@ -2,6 +2,7 @@ package service
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"github.com/deputy/deputy/internal/textfile"
 	"github.com/deputy/deputy/models"
 	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
 )
 
 // Config is the config file. Its zero value serves plans from the user's state folder, with no model.
@@ -26,6 +28,10 @@ type Config struct {
 	Planner  PlannerConfig   `yaml:"planner"`
 	Contexts []ContextConfig `yaml:"contexts"`
 	Limits   LimitsConfig    `yaml:"limits"`
+
+	Tools      []ToolConfig      `yaml:"tools"`
+	MCPServers []MCPServerConfig `yaml:"mcp_servers"`
+	Executor   ExecutorConfig    `yaml:"executor"`
 
 	// Listen is the address of "deputy serve".
 	Listen string `yaml:"listen"`
@@ -49,6 +55,8 @@ type Extensions struct {
 	Contexts            []contexts.Context
 	Tools               []runtime.Tool
 	Observers           []*runtime.Observer
+	// Authorize is [tools.Guard.Authorize], for Tools and those of the file.
+	Authorize func(context.Context, tools.Request) (runtime.Approval, error)
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -22,6 +23,7 @@ var classes = []struct {
 	{ErrUnauthorized, http.StatusUnauthorized, "invalid_api_key"},
 	{ErrForbidden, http.StatusForbidden, "forbidden"},
 	{ErrNoModel, http.StatusServiceUnavailable, "no_model"},
+	{executor.ErrNoModel, http.StatusServiceUnavailable, "no_model"},
 	{journal.ErrNotFound, http.StatusNotFound, "not_found"},
 	{journal.ErrConflict, http.StatusConflict, "conflict"},
 	{journal.ErrTooLarge, http.StatusRequestEntityTooLarge, "too_large"},

@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/agents/root"
 	"github.com/deputy/deputy/bus"
@@ -15,6 +16,7 @@ import (
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service/traces"
+	"github.com/deputy/deputy/tools"
 )
 
 // Service is safe for concurrent use.
@@ -24,6 +26,11 @@ type Service struct {
 	bus      *bus.Bus
 	plans    *plans.Store
 	recorder *traces.Recorder
+
+	catalog    []runtime.Tool
+	mcpServers []*tools.MCP
+	guard      *tools.Guard
+	executor   *executor.Executor
 
 	// The agents are nil without a model.
 	root, plain *runtime.Agent
@@ -47,8 +54,11 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	}
 	s.plans = plans.NewStore(s.bus)
 	agents.Observers = s.record(config.Traces, agents.Observers)
-	if err := s.assemble(agents); err != nil {
-		s.bus.Close()
+	if err = s.openExecutor(ctx, config, &agents); err == nil {
+		err = s.assemble(agents)
+	}
+	if err != nil {
+		s.Close()
 		return nil, err
 	}
 	return s, nil
@@ -74,8 +84,9 @@ func (s *Service) assemble(agents root.Config) (err error) {
 	return err
 }
 
-// Close disconnects from the store.
+// Close waits for the actions under way, and disconnects from the store.
 func (s *Service) Close() error {
+	s.closeExecutor()
 	s.recorder.Observer().Flush()
 	return s.bus.Close()
 }
@@ -87,7 +98,7 @@ func (s *Service) Access() *Access { return s.access }
 func (s *Service) Bus() *bus.Bus { return s.bus }
 
 // Plans returns the plan documents.
-func (s *Service) Plans() *plans.Store { return s.plans }
+func (s *Service) Plans() Plans { return Plans{s.plans, s.executor} }
 
 // Planner returns the planner, which saves its plans, or nil if there is no model.
 func (s *Service) Planner() *planner.Planner { return s.planner }

@@ -217,6 +217,7 @@ func TestAProcessWithoutTheToolHandsTheWorkBack(t *testing.T) {
 		config.Tools = []runtime.Tool{s.tool("refund", gives("ok"), gated)}
 		equipped := build(t, config)
 		x := run(t, equipped, executor.Request{Steps: many(1, "refund", false)})
+		synctest.Wait()
 		ctx, stop := context.WithCancel(t.Context())
 		var worker sync.WaitGroup
 		worker.Go(func() { _ = bare.Work(ctx) })

@@ -106,8 +106,10 @@ type Query struct {
 	// Status and Conversation, unless empty, keep only the executions that have them.
 	Status       Status
 	Conversation string
-	Limit        int    // the default is 50, and the most is 200
-	Cursor       string // the Next of the page before
+	// AwaitsApproval keeps those with a step that does, whether or not others are running.
+	AwaitsApproval bool
+	Limit          int    // the default is 50, and the most is 200
+	Cursor         string // the Next of the page before
 }
 
 // Page is some executions, the most recently created first.
@@ -138,7 +140,7 @@ func (e *Executor) List(ctx context.Context, query Query) (Page, error) {
 		page.Seq = e.index.seq
 		for _, entry := range slices.Backward(e.index.entries) {
 			if entry.created < before && reach.Matches(entry.key) && cmp.Or(query.Status, entry.status) == entry.status &&
-				(query.Conversation == "" || entry.conversation == journal.Hash(query.Conversation)) {
+				(entry.asked || !query.AwaitsApproval) && (query.Conversation == "" || entry.conversation == journal.Hash(query.Conversation)) {
 				if len(found) == limit {
 					page.Next = strconv.FormatUint(found[limit-1].created, 10)
 					return
@@ -148,10 +150,10 @@ func (e *Executor) List(ctx context.Context, query Query) (Page, error) {
 		}
 	})
 	for _, entry := range found {
-		if x, failure := e.Get(ctx, entry.key.ID()); failure == nil {
-			page.Executions = append(page.Executions, x)
-		} else if !errors.Is(failure, journal.ErrNotFound) { // else it was erased
+		if x, failure := e.Get(ctx, entry.key.ID()); failure != nil && !errors.Is(failure, journal.ErrNotFound) { // else it was erased
 			return page, failure
+		} else if failure == nil && (!query.AwaitsApproval || slices.ContainsFunc(x.Steps, Step.AwaitsApproval)) {
+			page.Executions = append(page.Executions, x)
 		}
 	}
 	return page, err
@@ -192,6 +194,7 @@ type entry struct {
 	conversation  string
 	created, last uint64
 	status        Status
+	asked         bool // for an approval, and is unfinished
 }
 
 // read brings the index up to date and calls use while it holds still.
@@ -228,11 +231,11 @@ func (x *index) add(record journal.Record) error {
 		x.entries, x.byName[record.Key.Name] = append(x.entries, e), e
 	case e == nil || record.Bookkeeping() || e.status != Running && e.status != Waiting:
 	case record.Kind == KindFinished:
-		return decode(record, func(f finished) { e.status = f.Status })
+		return decode(record, func(f finished) { e.status, e.asked = f.Status, false })
 	case record.Kind == KindWaiting:
 		e.status, e.last = Waiting, record.Seq
 	default:
-		e.status = Running
+		e.status, e.asked = Running, e.asked || record.Kind == KindApprovalRequested
 	}
 	return nil
 }

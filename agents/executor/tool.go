@@ -12,6 +12,9 @@ import (
 	"github.com/deputy/deputy/tools"
 )
 
+// ToolName is the name of [Executor.Tool].
+const ToolName = "execute"
+
 // patience is how long a chat turn waits for an execution before it says that it is still running.
 const patience = 2 * time.Minute
 
@@ -29,7 +32,7 @@ func (e *Executor) Tool() runtime.Tool {
 	}
 	const description = "Carry out a task that takes several tool calls: it is planned, run and checked. " +
 		"Use it only when the user wants it done, not just planned. It reads the whole conversation."
-	tool := runtime.NewTool("execute", description, func(ctx context.Context, in goal) (string, error) {
+	tool := runtime.NewTool(ToolName, description, func(ctx context.Context, in goal) (string, error) {
 		x, err := e.Start(ctx, Request{Goal: in.Goal, History: runtime.History(ctx), Key: tools.IdempotencyKey(ctx)})
 		if err != nil {
 			return "", err

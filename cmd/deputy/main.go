@@ -20,6 +20,7 @@ type commands struct {
 	Serve     serveCommand     `cmd:"" help:"Serve chat, plans, MCP and the dashboard over HTTP."`
 	Chat      chatCommand      `cmd:"" help:"Talk in the terminal."`
 	Plan      planCommand      `cmd:"" help:"Make one planner call and print the plan."`
+	Run       runCommand       `cmd:"" help:"Plan a goal, carry it out and check it, with live progress."`
 	Plans     plansCommand     `cmd:"" help:"Read, compare and approve stored plans."`
 	MCP       mcpCommand       `cmd:"" name:"mcp" help:"Serve MCP over standard input and output."`
 	Dashboard dashboardCommand `cmd:"" help:"Serve only the dashboard, for apps that embed the library."`

@@ -50,11 +50,15 @@ type plansFlags struct {
 func (f plansFlags) asOperator(ctx context.Context, term console, work func(context.Context, *service.Service) error) error {
 	scope := f.scope()
 	scope.Operator = true
-	ctx = journal.WithScope(ctx, scope)
-	if me, err := user.Current(); err == nil {
-		ctx = plans.WithAuthor(ctx, me.Username)
-	}
+	ctx = signed(journal.WithScope(ctx, scope))
 	return f.withStore(ctx, term, func(svc *service.Service) error { return work(ctx, svc) })
+}
+
+func signed(ctx context.Context) context.Context {
+	if me, err := user.Current(); err == nil {
+		return plans.WithAuthor(ctx, me.Username)
+	}
+	return ctx
 }
 
 // report prints a value as JSON if that was asked for, and otherwise its text.

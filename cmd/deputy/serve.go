@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/deputy/deputy/devtools"
 	"github.com/deputy/deputy/server"
 	"github.com/deputy/deputy/service"
@@ -44,7 +46,10 @@ func (c *serveCommand) Run(ctx context.Context, term console) error {
 			fmt.Fprintf(term.err, "Only plans are served, because %v.\n", service.ErrNoModel)
 		}
 		fmt.Fprintf(term.err, "Deputy is serving on http://%s\n", listener.Addr())
-		return server.Serve(ctx, listener, handler)
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return svc.Work(ctx) })
+		group.Go(func() error { return server.Serve(ctx, listener, handler) })
+		return group.Wait()
 	})
 }
 

@@ -1,0 +1,218 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
+)
+
+const mcpConnectTimeout = 30 * time.Second
+
+// ToolConfig is a tool that posts its arguments to a URL.
+type ToolConfig struct {
+	Name        string            `yaml:"name"`
+	Description string            `yaml:"description"`
+	URL         string            `yaml:"url"`
+	HeadersEnv  map[string]string `yaml:"headers_env"`
+	Parameters  ToolSchema        `yaml:"parameters"`
+	ToolRules   `yaml:",inline"`
+}
+
+// ToolRules say how a tool may be called. What is left out keeps its default.
+type ToolRules struct {
+	Bind       map[string]runtime.Binding `yaml:"bind"`
+	ReadOnly   *bool                      `yaml:"read_only"`
+	Idempotent *bool                      `yaml:"idempotent"`
+	// Approval is "none", "user" or "operator".
+	Approval  string        `yaml:"approval"`
+	Timeout   time.Duration `yaml:"timeout"`
+	MaxResult int           `yaml:"max_result"`
+}
+
+// MCPServerConfig is an MCP server whose tools join the catalog.
+type MCPServerConfig struct {
+	Name       string            `yaml:"name"`
+	URL        string            `yaml:"url"`
+	HeadersEnv map[string]string `yaml:"headers_env"`
+	Command    []string          `yaml:"command"`
+	Env        []string          `yaml:"env"`
+	// Prefix goes before the names of its tools, to keep them apart from others.
+	Prefix string `yaml:"prefix"`
+	// ToolRules apply to all its tools, and then Tools to those so named.
+	ToolRules `yaml:",inline"`
+	Tools     map[string]ToolRules `yaml:"tools"`
+}
+
+// ToolSchema is a JSON Schema that can be read from YAML.
+type ToolSchema struct{ *runtime.Schema }
+
+// UnmarshalYAML keeps the order of the keys, in which models write them.
+func (s *ToolSchema) UnmarshalYAML(node *yaml.Node) error {
+	text, err := yamlToJSON(node, 0)
+	if err == nil {
+		s.Schema, err = runtime.ParseSchema(text)
+	}
+	if err != nil {
+		return fmt.Errorf("parameters: %w", err)
+	}
+	return nil
+}
+
+func yamlToJSON(node *yaml.Node, depth int) (jsontext.Value, error) {
+	var members []jsonreply.Member
+	kind, stride := jsontext.Kind('['), 1
+	switch {
+	case depth > 100:
+		return nil, errors.New("it is nested more than 100 deep")
+	case node.Kind == yaml.AliasNode:
+		return yamlToJSON(node.Alias, depth+1)
+	case node.Kind == yaml.MappingNode:
+		kind, stride = '{', 2
+	case node.ShortTag() == "!!timestamp":
+		return jsonreply.Quote(node.Value), nil
+	case node.Kind == yaml.ScalarNode:
+		var scalar any
+		if err := node.Decode(&scalar); err != nil {
+			return nil, err
+		}
+		return json.Marshal(scalar)
+	}
+	for entry := range slices.Chunk(node.Content, stride) {
+		value, err := yamlToJSON(entry[stride-1], depth+1)
+		if err != nil {
+			return nil, err
+		} else if entry[0].ShortTag() == "!!merge" {
+			return nil, errors.New("a schema cannot merge with <<: use an alias for a whole value")
+		}
+		members = append(members, jsonreply.Member{Name: entry[0].Value, Value: value})
+	}
+	return jsonreply.Join(kind, members), nil
+}
+
+func (r ToolRules) check() error {
+	for name, source := range r.Bind {
+		if source != runtime.BindUser && source != runtime.BindTenant && source != runtime.BindConversation {
+			return fmt.Errorf("%s cannot be bound to %q: use user, tenant or conversation", name, source)
+		}
+	}
+	switch {
+	case !slices.Contains([]string{"", "none", string(runtime.ApprovalUser), string(runtime.ApprovalOperator)}, r.Approval):
+		return fmt.Errorf("unknown approval %q: use none, user or operator", r.Approval)
+	case r.Timeout < 0:
+		return errors.New("its timeout must be positive, such as 30s")
+	case r.MaxResult < 0 || r.MaxResult > tools.MaxResultBytes:
+		return fmt.Errorf("its max_result must be from 1 to %d bytes", tools.MaxResultBytes)
+	}
+	return nil
+}
+
+// apply leaves a tool with the default approval of its kind, fallback, unless the rules name one.
+func (r ToolRules) apply(tool *runtime.Tool, fallback runtime.Approval) {
+	if r.ReadOnly != nil && *r.ReadOnly != tool.ReadOnly {
+		if tool.ReadOnly, tool.Approval = *r.ReadOnly, fallback; tool.ReadOnly {
+			tool.Approval = ""
+		}
+	}
+	if r.Approval == "none" {
+		tool.Approval = ""
+	} else if r.Approval != "" {
+		tool.Approval = runtime.Approval(r.Approval)
+	}
+	if r.Idempotent != nil {
+		tool.Idempotent = *r.Idempotent
+	}
+	if r.Bind != nil {
+		tool.Bind = r.Bind
+	}
+	tool.Timeout, tool.MaxResult = cmp.Or(r.Timeout, tool.Timeout), cmp.Or(r.MaxResult, tool.MaxResult)
+}
+
+// over returns the rules with those of base where they say nothing.
+func (r ToolRules) over(base ToolRules) ToolRules {
+	bind := map[string]runtime.Binding{}
+	maps.Copy(bind, base.Bind)
+	maps.Copy(bind, r.Bind)
+	return ToolRules{
+		bind, cmp.Or(r.ReadOnly, base.ReadOnly), cmp.Or(r.Idempotent, base.Idempotent),
+		cmp.Or(r.Approval, base.Approval), cmp.Or(r.Timeout, base.Timeout), cmp.Or(r.MaxResult, base.MaxResult),
+	}
+}
+
+// openTools gathers the catalog: the tools of the file, of its MCP servers, and from Go.
+func (s *Service) openTools(ctx context.Context, config Config) (catalog []runtime.Tool, _ error) {
+	for i, c := range config.Tools {
+		if c.Name == "" {
+			return nil, fmt.Errorf("tool %d needs a name", i+1)
+		} else if err := c.check(); err != nil {
+			return nil, fmt.Errorf("tool %q: %w", c.Name, err)
+		}
+		tool := runtime.Tool{Name: c.Name, Description: c.Description, Parameters: c.Parameters.Schema}
+		c.apply(&tool, "")
+		// A misspelt name would leave the real parameter to the model.
+		properties := jsonreply.Get(tool.Parameters.JSON(), "properties")
+		for name := range c.Bind {
+			if jsonreply.Get(properties, name) == nil {
+				return nil, fmt.Errorf("tool %q binds %q, which is not among its parameters", c.Name, name)
+			}
+		}
+		tool, err := tools.HTTP(tool, tools.Endpoint{URL: c.URL, HeadersEnv: c.HeadersEnv})
+		if err != nil {
+			return nil, err
+		}
+		catalog = append(catalog, tool)
+	}
+	for _, c := range config.MCPServers {
+		offered, err := s.openMCP(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		catalog = append(catalog, offered...)
+	}
+	return append(catalog, config.Go.Tools...), nil
+}
+
+func (s *Service) openMCP(ctx context.Context, c MCPServerConfig) ([]runtime.Tool, error) {
+	for _, rules := range append(slices.Collect(maps.Values(c.Tools)), c.ToolRules) {
+		if err := rules.check(); err != nil {
+			return nil, fmt.Errorf("MCP server %q: %w", c.Name, err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, mcpConnectTimeout)
+	defer cancel()
+	unmatched := maps.Clone(c.Tools)
+	server, err := tools.ConnectMCP(ctx, tools.MCPServer{
+		Name: c.Name, Endpoint: tools.Endpoint{URL: c.URL, HeadersEnv: c.HeadersEnv}, Command: c.Command, Env: c.Env,
+		Adjust: func(tool *runtime.Tool) {
+			rules := c.Tools[tool.Name].over(c.ToolRules)
+			maps.DeleteFunc(rules.Bind, func(name string, _ runtime.Binding) bool { // the server's own apply where they fit
+				return c.Tools[tool.Name].Bind[name] == "" && jsonreply.Get(jsonreply.Get(tool.Parameters.JSON(), "properties"), name) == nil
+			})
+			rules.apply(tool, runtime.ApprovalOperator)
+			delete(unmatched, tool.Name)
+			tool.Name = c.Prefix + tool.Name
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.mcpServers = append(s.mcpServers, server)
+	for _, reason := range server.Unusable {
+		s.logger.Warn("a tool was left out", "reason", reason)
+	}
+	if len(unmatched) > 0 {
+		return nil, fmt.Errorf("MCP server %q has no tool %q", c.Name, slices.Sorted(maps.Keys(unmatched)))
+	}
+	return server.Tools, nil
+}
