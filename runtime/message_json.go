@@ -9,11 +9,11 @@ import (
 )
 
 type jsonMessage struct {
-	Role    Role        `json:"role"`
+	Role    Role         `json:"role"`
 	Content *jsonContent `json:"content"`
-	Calls   []jsonCall  `json:"tool_calls,omitempty"`
-	CallID  string      `json:"tool_call_id,omitzero"`
-	Failed  bool        `json:"is_error,omitzero"`
+	Calls   []jsonCall   `json:"tool_calls,omitempty"`
+	CallID  string       `json:"tool_call_id,omitzero"`
+	Failed  bool         `json:"is_error,omitzero"`
 }
 
 type jsonCall struct {

@@ -125,9 +125,13 @@ func LoadConfig(path string) (Config, error) {
 	return config, nil
 }
 
-var unknownField = regexp.MustCompile(`field (.+?) not found in type [\w.]+`)
+var (
+	yamlPosition = regexp.MustCompile(`^go-yaml load error .*? at L(\d+)\S*: `)
+	unknownField = regexp.MustCompile(`field (.+?) not found in type [\w.]+`)
+)
 
 // explainYAML puts the library's message on one line, in the terms of the file rather than of Go.
 func explainYAML(err error) string {
-	return unknownField.ReplaceAllString(strings.Join(strings.Fields(err.Error()), " "), `unknown key "$1" (docs/configuration.md lists the keys)`)
+	text := strings.TrimPrefix(strings.Join(strings.Fields(err.Error()), " "), "yaml: construct errors: ")
+	return unknownField.ReplaceAllString(yamlPosition.ReplaceAllString(text, "line $1: "), `unknown key "$1" (docs/configuration.md lists the keys)`)
 }

@@ -103,8 +103,8 @@ func TestABadHistoryNamesItsLine(t *testing.T) {
 	const good = `{"role":"user","content":"x"}` + "\n"
 	for history, cause := range map[string]string{
 		good + `{"role":"wizard"}`:                        `line 2: invalid input: unknown role "wizard"`,
-		good + `{"role":"user","text":"x"}`: `needs "content"`,
-		"\n": "empty",
+		good + `{"role":"user","text":"x"}`:               `needs "content"`,
+		"\n":                                              "empty",
 		"[\n" + good + good + "]":                         "line 3",
 		good + `{"role":"user","content":"\xe9"}`:         "line 2",
 		good + "{\"role\":\"user\",\"content\":\"\xe9\"}": "line 2: this is not UTF-8",
@@ -134,7 +134,7 @@ func TestABadConfigNamesItsCause(t *testing.T) {
 		"model: {name: vllm/x, base: y}":                `unknown key "base"`,
 		"model: {name: vllm/x, fallback: [{nam: y}]}":   `unknown key "nam"`,
 		"planner: {delivery: shout}":                    "show or relay",
-		"root:\n\tinstructions: x": "deputy.yaml: line 2: ",
+		"root:\n\tinstructions: x":                      "deputy.yaml: line 2: ",
 		"listen: 127.0.0.1:0\n---\ndata: x":             "second YAML document",
 		"contexts: [{name: p, file: absent.md}]":        "absent.md",
 		"contexts: [{name: p, text: x, agents: [rot]}]": `no agent "rot"`,
