@@ -22,6 +22,12 @@ const (
 // Bookkeeping reports whether a [Worker] wrote the record for its own use. Readers of a key skip these.
 func (r Record) Bookkeeping() bool { return strings.HasPrefix(r.Kind, workPrefix) }
 
+// Parks reports whether the record says that a [Worker] has dealt with every earlier wake of its key.
+func (r Record) Parks() bool { return r.Kind == workParked }
+
+// Claims reports whether the record says that a [Worker] has taken its key. The next bookkeeping record ends that.
+func (r Record) Claims() bool { return r.Kind == workClaimed }
+
 // holder is the data of a claim record.
 type holder struct {
 	Wake    int `json:"wake"` // a position

@@ -34,6 +34,11 @@ type Worker struct {
 	// a panic the work is offered again, with a delay that grows to 30 seconds.
 	Handle func(ctx context.Context, claim *Claim) error
 
+	// Since, if set, spares a claim the reading of a long key, for a handler that keeps
+	// its own view of it. It returns the key's newest record that [Record.Parks], or a
+	// zero one. [Claim.Records] then holds only what came after that.
+	Since func(ctx context.Context, key Key) (Record, error)
+
 	// Concurrency is how many keys are worked on at once. The default is 64.
 	Concurrency int
 
@@ -144,6 +149,14 @@ func (w Worker) take(ctx context.Context, claim *Claim, delivery Delivery) error
 	}
 	if head.Kind == workParked && head.Seq > wake.Seq {
 		return errSettled // the common case after a burst, without reading the whole key
+	}
+	if w.Since != nil {
+		parked, err := w.Since(ctx, wake.Key)
+		if err != nil {
+			return err
+		} else if parked.Parks() {
+			claim.note(parked)
+		}
 	}
 	if err := claim.Refresh(ctx); err != nil {
 		return err
