@@ -1,0 +1,136 @@
+package memory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/runtime"
+)
+
+// ErrPaused is the cause with which a turn's context ends when staff take over.
+var ErrPaused = errors.New("staff have taken over the conversation")
+
+// ByBot is the [Takeover.By] of a conversation that the bot handed off.
+const ByBot = "bot"
+
+// Takeover says why the bot is paused, and what it left for staff.
+type Takeover struct {
+	By    string    `json:"by"`
+	Since time.Time `json:"since,omitzero"`
+	// Summary and Constraints are the model's words, unless it was down.
+	Summary     string   `json:"summary,omitzero"`
+	Constraints []string `json:"constraints,omitempty"`
+	// Said is what the customer wrote last, word for word.
+	Said []string `json:"said,omitempty"`
+	// Plan is the conversation's current plan.
+	Plan string `json:"plan,omitzero"`
+}
+
+// Note is the takeover as text for staff.
+func (t Takeover) Note() string {
+	note := t.Summary
+	section := func(heading string, lines []string) {
+		if len(lines) > 0 {
+			note += "\n\n" + heading + "\n- " + strings.Join(lines, "\n- ")
+		}
+	}
+	section("The customer's constraints:", t.Constraints)
+	section("The customer wrote:", t.Said)
+	if t.Plan != "" {
+		note += "\n\nThe current plan:\n" + t.Plan
+	}
+	return strings.TrimSpace(note)
+}
+
+// handOff completes what the bot leaves for staff.
+func handOff(takeover Takeover, history []runtime.Message) *Takeover {
+	const maxSaid = 10
+	said := runtime.UserTurns(history)
+	takeover.By, takeover.Said = ByBot, nil
+	for _, text := range said[max(len(said)-maxSaid, 0):] {
+		takeover.Said = append(takeover.Said, oneLine(text, 500))
+	}
+	return &takeover
+}
+
+func oneLine(text string, runes int) string {
+	line := strings.Join(strings.Fields(text), " ")
+	if cut := fmt.Sprintf("%.*s", runes, line); len(cut) < len(line) {
+		return cut + "…"
+	}
+	return line
+}
+
+// Pause stops the bot in the context's conversation, which need not have begun.
+// A running turn is cancelled and its reply withheld. Messages are still stored.
+func (c *Conversations) Pause(ctx context.Context, by string) error {
+	_, err := c.write(ctx, func(v *view) (*change, error) {
+		if v.takeover != nil && v.takeover.By == by {
+			return nil, nil
+		}
+		return &change{KindPaused, Takeover{By: by}, false}, nil
+	})
+	return err
+}
+
+// Resume gives the conversation back to the bot, which answers what the customer
+// wrote after the last reply by anyone. Given names, it lifts only a pause by one of them.
+func (c *Conversations) Resume(ctx context.Context, onlyBy ...string) error {
+	_, err := c.write(ctx, func(v *view) (*change, error) {
+		switch {
+		case v.head.Seq == 0:
+			return nil, errNoConversation
+		case v.takeover == nil, len(onlyBy) > 0 && !slices.Contains(onlyBy, v.takeover.By):
+			return nil, nil
+		}
+		return &change{KindResumed, struct{}{}, true}, nil
+	})
+	return err
+}
+
+type proceedKey struct{}
+
+// Proceed returns [ErrPaused] if staff have taken over the turn that ctx belongs to. The turn's
+// context tells of that a moment later; call this before a step that must not start after it.
+func Proceed(ctx context.Context) error {
+	if proceed, inTurn := ctx.Value(proceedKey{}).(func() error); inTurn {
+		return proceed()
+	}
+	return nil
+}
+
+// Halt prepares the erasure of the conversations that match pattern: it pauses
+// them, waits a few seconds for their turns to end, and drops this process's copies.
+func (c *Conversations) Halt(ctx context.Context, pattern journal.Key) error {
+	pattern.Stream = ConversationStream
+	defer c.views.forget(pattern)
+	heads := map[journal.Key]journal.Record{}
+	for record, err := range c.config.Queue.Read(ctx, pattern, 0) {
+		if err != nil {
+			return err
+		}
+		heads[record.Key] = record
+	}
+	for _, head := range heads {
+		if head.Parks() {
+			continue
+		}
+		ctx, claimed := journal.WithScope(ctx, head.Scope), false
+		err := errors.Join(c.Pause(ctx, "erasure"), c.open(ctx, func(v *view) error {
+			head, claimed = v.head, v.claimed
+			return nil
+		}))
+		if err == nil && claimed {
+			err = c.awaitChange(ctx, head, journal.Record.Bookkeeping)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

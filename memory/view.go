@@ -1,0 +1,272 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/runtime"
+)
+
+// The kinds of a conversation's records, which are also its events.
+const (
+	KindReceived  = "message:received"
+	KindStaff     = "message:staff"
+	KindReplied   = "message:replied"
+	KindDelivered = "message:delivered"
+	// KindInterrupted holds the tool rounds of a turn that ended without a reply.
+	KindInterrupted = "turn:interrupted"
+	KindPaused      = "conversation:paused"
+	KindResumed     = "conversation:resumed"
+	KindNudged      = "conversation:nudged"
+)
+
+const staffLabel = "[Written by a member of staff] "
+
+// posted is the data of a customer's or a member of staff's message.
+type posted struct {
+	Message runtime.Message `json:"message"`
+	Key     string          `json:"key,omitzero"`
+	Staff   string          `json:"staff,omitzero"`
+	Via     string          `json:"via,omitzero"`
+	For     string          `json:"for,omitzero"` // the process that means to answer it
+}
+
+// replied is the data of a reply or an interruption.
+type replied struct {
+	// Saw is the position of the newest record when the turn began.
+	Saw      int               `json:"saw"`
+	Text     string            `json:"text,omitzero"`
+	Messages []runtime.Message `json:"messages,omitempty"`
+	HandOff  *Takeover         `json:"handOff,omitzero"`
+}
+
+// item is the messages of one record.
+type item struct {
+	position int
+	// saw places it in the history. A posted message has seen itself.
+	saw      int
+	kind     string
+	text     string
+	staff    string
+	messages []runtime.Message
+	handsOff bool
+}
+
+// view is what a conversation's records come to.
+type view struct {
+	key          journal.Key
+	head, parked journal.Record
+	claimed      bool
+	bytes        int
+
+	items []item // ordered by saw, then by position
+	count int    // of their messages
+	keys  map[string]item
+
+	// These are positions: of the customer's newest message and the newest nudge, and how far each has been dealt with.
+	asked, answered, nudged, heeded int
+	// spoke is the position of the newest thing that was said to the customer.
+	spoke int
+	// epoch is the id of the bot's newest reply, or else of the first record.
+	epoch string
+
+	takeover *Takeover
+	via      string
+	outbox   []Outgoing
+}
+
+// catchUp applies the new records. If the conversation was erased, it starts afresh.
+func (v *view) catchUp(ctx context.Context, log journal.Log) error {
+	head, err := log.Head(ctx, v.key)
+	if err != nil || head.Seq == v.head.Seq {
+		return err
+	}
+	if head.Seq < v.head.Seq {
+		*v = view{key: v.key}
+	}
+	if head.Seq == 0 {
+		return nil
+	} else if v.head.Seq == 0 && head.Position == 1 {
+		return v.apply(head)
+	}
+	for record, err := range log.Read(ctx, v.key, v.head.Seq) {
+		if err != nil {
+			return err
+		}
+		if record.Position <= v.head.Position {
+			*v = view{key: v.key}
+		}
+		if err := v.apply(record); err != nil || record.Seq >= head.Seq {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *view) apply(record journal.Record) (err error) {
+	switch record.Kind {
+	case KindReceived, KindStaff:
+		err = decode(record, v.post)
+	case KindReplied, KindInterrupted:
+		err = decode(record, v.reply)
+	case KindPaused:
+		err = decode(record, v.pause)
+	case KindResumed:
+		v.takeover = nil
+	case KindNudged:
+		v.nudged = record.Position
+	case KindDelivered:
+		err = decode(record, func(_ journal.Record, d delivered) {
+			v.outbox = slices.DeleteFunc(v.outbox, func(o Outgoing) bool { return o.ID == d.ID })
+		})
+	}
+	if err != nil {
+		return err
+	}
+	if record.Bookkeeping() {
+		v.claimed = record.Claims()
+	}
+	if record.Parks() {
+		v.parked = record
+	}
+	v.head, v.epoch, v.bytes = record, cmp.Or(v.epoch, record.ID), v.bytes+len(record.Data)+128
+	return nil
+}
+
+func decode[T any](record journal.Record, use func(journal.Record, T)) error {
+	var data T
+	err := record.Decode(&data)
+	if err == nil {
+		use(record, data)
+	}
+	return err
+}
+
+func (v *view) post(record journal.Record, p posted) {
+	added := item{
+		position: record.Position, saw: record.Position, kind: record.Kind,
+		text: p.Message.Text, staff: p.Staff, messages: []runtime.Message{p.Message}, handsOff: p.Staff != "",
+	}
+	v.insert(added)
+	if p.Key != "" {
+		if v.keys == nil {
+			v.keys = map[string]item{}
+		}
+		v.keys[p.Key] = added
+	}
+	if record.Kind == KindReceived {
+		v.asked, v.via = record.Position, cmp.Or(p.Via, v.via)
+		return
+	}
+	v.answered, v.spoke = record.Position, record.Position
+	if v.takeover == nil {
+		v.pause(record, Takeover{By: p.Staff})
+	}
+}
+
+func (v *view) reply(record journal.Record, r replied) {
+	v.insert(item{position: record.Position, saw: r.Saw, kind: record.Kind, text: r.Text, messages: r.Messages, handsOff: r.HandOff != nil})
+	if record.Kind == KindInterrupted {
+		return
+	}
+	v.answered, v.heeded, v.epoch = max(v.answered, r.Saw), r.Saw, record.ID
+	if r.HandOff != nil {
+		v.pause(record, *r.HandOff)
+	}
+	if r.Text != "" {
+		v.spoke = record.Position
+		v.send(Outgoing{ID: record.ID, Text: r.Text})
+	}
+	if r.HandOff != nil {
+		v.send(Outgoing{ID: record.ID + "-staff", HandOff: v.takeover})
+	}
+}
+
+func (v *view) send(outgoing Outgoing) {
+	if outgoing.Via = v.via; v.via != "" {
+		v.outbox = append(v.outbox, outgoing)
+	}
+}
+
+// pause keeps what the bot left for staff. If they cut in instead, what it has not yet sent stays unsent.
+func (v *view) pause(record journal.Record, takeover Takeover) {
+	if takeover.Since = record.Time; v.takeover != nil {
+		by := takeover.By
+		takeover = *v.takeover
+		takeover.By = by
+	} else if record.Kind != KindReplied {
+		v.outbox = nil
+	}
+	v.takeover = &takeover
+}
+
+func (v *view) insert(added item) {
+	at := len(v.items)
+	for at > 0 && v.items[at-1].saw > added.saw {
+		at--
+	}
+	v.items, v.count = slices.Insert(v.items, at, added), v.count+len(added.messages)
+}
+
+func (v *view) entries() []Entry {
+	entries := make([]Entry, 0, v.count)
+	for i := range v.items {
+		for _, m := range v.items[i].messages {
+			entries = append(entries, Entry{m, v.items[i].staff})
+		}
+	}
+	return entries
+}
+
+// turn returns the turn that is due, if one is.
+func (v *view) turn() (_ Turn, due bool) {
+	if v.takeover != nil || v.asked <= v.answered && v.nudged <= v.heeded || v.asked == 0 {
+		return Turn{}, false
+	}
+	turn := Turn{ID: v.epoch, Saw: v.head.Position, History: make([]runtime.Message, 0, v.count)}
+	for i := range v.items {
+		it := &v.items[i]
+		turn.History = append(turn.History, it.messages...)
+		switch {
+		case it.kind == KindStaff:
+			turn.History[len(turn.History)-1].Text = staffLabel + it.text
+		case it.kind == KindReceived && it.position > v.answered:
+			if turn.New = append(turn.New, it.text); it.position < v.spoke {
+				turn.Crossed++
+			}
+		}
+	}
+	return turn, true
+}
+
+func (v *view) outcome(id int) (Outcome, error) {
+	at, _ := slices.BinarySearchFunc(v.items, id, func(it item, id int) int { return it.saw - id })
+	if at == len(v.items) || v.items[at].position != id || v.items[at].kind != KindReceived {
+		return Outcome{}, fmt.Errorf("message %d %w", id, journal.ErrNotFound)
+	}
+	outcome := Outcome{ID: id, Status: Pending}
+	for _, it := range v.items[at:] {
+		if it.kind != KindReceived {
+			outcome.Messages = append(outcome.Messages, it.messages...)
+		}
+		if it.kind == KindReplied || it.kind == KindStaff {
+			outcome.Status, outcome.Reply, outcome.HandedOff = Answered, it.text, it.handsOff
+			return outcome, nil
+		}
+	}
+	if v.takeover != nil {
+		outcome.Status = Paused
+	}
+	return outcome, nil
+}
+
+func sizeOf(m runtime.Message) int {
+	size := len(m.Text)
+	for _, image := range m.Images {
+		size += len(image.URL)
+	}
+	return size
+}
