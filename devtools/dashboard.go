@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/plans"
@@ -34,11 +35,12 @@ type Config struct {
 // Dashboard is the handler of every page. It admits the operators that [service.Access] does,
 // and shows each their own tenant.
 type Dashboard struct {
-	svc     *service.Service
-	traces  *traces.Store
-	drafts  *drafts
-	base    string // the prefix, ending in a slash
-	handler http.Handler
+	svc      *service.Service
+	traces   *traces.Store
+	executor *executor.Executor
+	drafts   *drafts
+	base     string // the prefix, ending in a slash
+	handler  http.Handler
 }
 
 // NewDashboard returns the dashboard of a service. Until ctx ends it indexes new runs in the background,
@@ -46,6 +48,7 @@ type Dashboard struct {
 func NewDashboard(ctx context.Context, svc *service.Service, config Config) *Dashboard {
 	prefix := strings.TrimSuffix("/"+strings.Trim(config.Prefix, "/"), "/")
 	d := &Dashboard{svc: svc, drafts: newDrafts(), traces: traces.NewStore(svc.Bus()), base: prefix + "/"}
+	d.executor, _ = executor.New(executor.Config{Queue: svc.Bus()})
 	d.handler = http.NewCrossOriginProtection().Handler(http.StripPrefix(prefix, d.routes()))
 	go func() {
 		for ; ctx.Err() == nil; wait(ctx, refreshEvery, nil) {
@@ -58,7 +61,7 @@ func NewDashboard(ctx context.Context, svc *service.Service, config Config) *Das
 func (d *Dashboard) routes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]endpoint{
-		"GET /{$}": d.live(view(d.overview), "overview", bus.TraceStream, plans.Stream),
+		"GET /{$}": d.live(view(d.overview), "overview", bus.TraceStream, plans.Stream, executor.Stream),
 
 		"GET /runs":                     d.live(view(d.runList), "runs", bus.TraceStream),
 		"GET /runs/{id}":                d.live(view(d.run), "run", bus.TraceStream),
@@ -73,9 +76,17 @@ func (d *Dashboard) routes() http.Handler {
 		"GET /plans":      d.live(view(d.planList), "plans", plans.Stream),
 		"GET /plans/{id}": d.live(view(d.plan), "plan", plans.Stream),
 
-		"POST /plans/{id}/approve": d.action(d.decide(d.svc.Plans().Approve)),
-		"POST /plans/{id}/reject":  d.action(d.decide(d.svc.Plans().Reject)),
+		"POST /plans/{id}/approve": d.action(decide("plans/", d.svc.Plans().Approve)),
+		"POST /plans/{id}/reject":  d.action(decide("plans/", d.svc.Plans().Reject)),
 		"POST /plans/{id}/restore": d.action(d.restore),
+
+		"GET /executions":      d.live(view(d.executionList), "executions", executor.Stream),
+		"GET /executions/{id}": d.live(view(d.execution), "execution", executor.Stream),
+
+		"POST /executions/{id}/approve": d.action(decide("executions/", d.executor.Approve)),
+		"POST /executions/{id}/reject":  d.action(decide("executions/", d.executor.Reject)),
+		"POST /executions/{id}/cancel":  d.action(d.cancel),
+		"POST /executions/{id}/resolve": d.action(d.resolve),
 
 		"/": func(_ http.ResponseWriter, r *http.Request) error {
 			return fmt.Errorf("page %.200q %w", r.URL.Path, journal.ErrNotFound)

@@ -16,9 +16,9 @@ import (
 var formats = template.FuncMap{
 	"ago": ago, "took": took, "count": count, "money": money, "percent": percent,
 	"markdown": markdown, "indent": indent, "tone": tone, "clip": clip,
-	"tokens": tokens,
-	"words":  func(code any) string { return strings.ReplaceAll(fmt.Sprint(code), "_", " ") },
-	"list":   func(items ...string) []string { return items },
+	"tokens": tokens, "stepState": stepState, "stepTitle": stepTitle,
+	"words": func(code any) string { return strings.ReplaceAll(fmt.Sprint(code), "_", " ") },
+	"list":  func(items ...string) []string { return items },
 }
 
 func ago(t time.Time) string {

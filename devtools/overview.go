@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service/traces"
@@ -74,6 +75,8 @@ type overviewPage struct {
 	Models      []modelRow
 	Waiting     []planView
 	MoreWaiting bool
+	Stalled     []executionView
+	MoreStalled string
 }
 
 func (d *Dashboard) overview(r *http.Request) (overviewPage, error) {
@@ -89,7 +92,11 @@ func (d *Dashboard) overview(r *http.Request) (overviewPage, error) {
 	for _, run := range runs {
 		if usage, matches := page.addCalls(run, byModel); matches {
 			for _, t := range [...]*tally{page.Total, &slots[min(int(run.Started.Sub(since)/slot), len(slots)-1)]} {
-				t.add(run.Duration, run.FirstText, run.Outcome == string(runtime.StopFailed), usage)
+				if run.InExecution {
+					t.Usage = t.Usage.Add(usage)
+				} else {
+					t.add(run.Duration, run.FirstText, run.Outcome == string(runtime.StopFailed), usage)
+				}
 			}
 		}
 	}
@@ -99,7 +106,12 @@ func (d *Dashboard) overview(r *http.Request) (overviewPage, error) {
 	page.Charts = charts(slots, since, page.Period)
 
 	waiting, err := d.svc.Plans().List(r.Context(), plans.Query{Metadata: map[string]string{plans.ApprovalKey: plans.Pending}, Limit: maxWaiting})
+	if err != nil {
+		return page, err
+	}
 	page.Waiting, page.MoreWaiting = planViews(waiting.Plans), waiting.Next != ""
+	page.Stalled, page.MoreStalled, err = d.executions(r.Context(), executor.Query{Status: executor.Waiting, Limit: maxWaiting})
+	page.Stalled = slices.DeleteFunc(page.Stalled, func(x executionView) bool { return !x.Settled() })
 	return page, err
 }
 

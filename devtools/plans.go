@@ -124,10 +124,10 @@ func number(r *http.Request, name string) int {
 	return n
 }
 
-func (d *Dashboard) decide(decision func(ctx context.Context, id string, version int, reason string) (plans.Plan, error)) func(*http.Request) (string, error) {
+func decide(section string, decision func(ctx context.Context, id string, version int, reason string) (plans.Plan, error)) func(*http.Request) (string, error) {
 	return func(r *http.Request) (string, error) {
 		plan, err := decision(r.Context(), r.PathValue("id"), number(r, "version"), r.FormValue("reason"))
-		return "plans/" + plan.ID, err
+		return section + plan.ID, err
 	}
 }
 

@@ -35,7 +35,7 @@ func (d *Dashboard) runList(r *http.Request) (runListPage, error) {
 	field := func(name string) string { return strings.TrimSpace(form.Get(name)) }
 	page := runListPage{Query: traces.Query{
 		Conversation: field("conversation"), User: field("user"), Agent: field("agent"), Outcome: field("outcome"),
-		Before: uint64(max(number(r, "before"), 0)),
+		Execution: field("execution"), Before: uint64(max(number(r, "before"), 0)),
 	}}
 	runs, next, err := d.traces.List(r.Context(), page.Query)
 	if page.Runs = runs; next != 0 {

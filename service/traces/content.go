@@ -15,11 +15,7 @@ import (
 // content decides, and a conversation stores each chunk once. The list of a text's chunks is a text
 // too, and is cut in the same way: a change anywhere in a history of n bytes stores about log n.
 const (
-	maxInline = 512
-	minChunk  = 256
-	maxChunk  = 4096
-	cutBits   = 9 // a cut follows minChunk after 2^cutBits bytes on average
-	idLength  = 11
+	idLength = 11
 
 	// contentKind is the type of the records that hold chunks, as a map from id to text.
 	contentKind = "trace:content"
@@ -28,6 +24,12 @@ const (
 	// shelfBudget is how many chunk ids make one generation of [shelves].
 	shelfBudget = 1 << 19
 )
+
+// grain is a way to cut. A text of up to inline bytes is not cut. A chunk has 2^bits more than least on average.
+type grain struct{ inline, least, bits, most int }
+
+// Lists of ids are cut finer, because one changes at every turn.
+var textGrain, idGrain = grain{512, 160, 8, 2048}, grain{12 * idLength, 4 * idLength, 6, 512}
 
 // text is a text itself or, at Depth n, the ids of the chunks of that text at Depth n-1.
 type text struct {
@@ -44,11 +46,11 @@ var gear = func() (table [256]uint64) {
 }()
 
 // cut returns the length of the first chunk of data. It never splits a character.
-func cut(data []byte) int {
-	end := min(len(data), maxChunk)
+func (g grain) cut(data []byte) int {
+	end := min(len(data), g.most)
 	var rolling uint64
-	for i := minChunk; i < end; i++ {
-		if rolling = rolling<<1 + gear[data[i]]; rolling>>(64-cutBits) == 0 {
+	for i := g.least; i < end; i++ {
+		if rolling = rolling<<1 + gear[data[i]]; rolling>>(64-g.bits) == 0 {
 			end = i + 1
 		}
 	}
@@ -73,10 +75,10 @@ func newShelf(anchor journal.Key) *shelf {
 // put returns the reference to data, and hands each chunk that is new to store.
 func (s *shelf) put(data []byte, store func(id, chunk string)) text {
 	depth := 0
-	for ; len(data) > maxInline; depth++ {
+	for g := textGrain; len(data) > g.inline; g, depth = idGrain, depth+1 {
 		var ids []byte
 		for len(data) > 0 {
-			chunk := data[:cut(data)]
+			chunk := data[:g.cut(data)]
 			data = data[len(chunk):]
 			sum := maphash.Bytes(s.seed, chunk)
 			ids = base64.RawURLEncoding.AppendEncode(ids, binary.BigEndian.AppendUint64(make([]byte, 0, 8), sum))

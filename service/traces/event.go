@@ -57,9 +57,10 @@ type event struct {
 	Reasoning text `json:"reasoning,omitzero"`
 
 	// The start and the end of a whole tree say all that a list of runs needs.
-	Title   string    `json:"title,omitzero"`
-	Started time.Time `json:"started,omitzero"`
-	Calls   []Call    `json:"calls,omitempty"`
+	Execution string    `json:"execution,omitzero"`
+	Title     string    `json:"title,omitzero"`
+	Started   time.Time `json:"started,omitzero"`
+	Calls     []Call    `json:"calls,omitempty"`
 }
 
 // Call is what one model call of a run consumed.

@@ -33,9 +33,9 @@ type Store struct {
 
 type entry struct {
 	Figures
-	key                journal.Key
-	user, conversation uint64
-	first, last        uint64 // the sequences of its summaries; last is 0 once they are gone
+	key                           journal.Key
+	user, conversation, execution uint64
+	first, last                   uint64 // the sequences of its summaries; last is 0 once they are gone
 }
 
 // Figures are the measurements of one run and its sub-agents.
@@ -45,6 +45,8 @@ type Figures struct {
 	Duration, FirstText time.Duration
 	Usage               runtime.Usage
 	Calls               []Call
+	// InExecution is set on the runs of an executor's agents, which no user waits for.
+	InExecution bool
 }
 
 // Summary is one run in a list.
@@ -57,7 +59,7 @@ type Summary struct {
 
 // Query selects runs. A field that is empty matches all, and the others match exactly.
 type Query struct {
-	Conversation, User, Agent, Outcome string
+	Conversation, User, Agent, Outcome, Execution string
 	// Before is the next value of the page before.
 	Before uint64
 }
@@ -127,6 +129,7 @@ func (s *Store) add(record journal.Record) error {
 	e := s.byName[key.Name]
 	if e == nil {
 		e = &entry{key: key, first: record.Seq, user: s.hash(record.Scope.User), conversation: s.hash(record.Scope.Conversation)}
+		e.execution = s.hash(data.Execution)
 		s.byName[key.Name], s.entries = e, append(s.entries, e)
 	}
 	e.last, e.Figures = record.Seq, data.figures()
@@ -137,7 +140,7 @@ func (s *Store) hash(id string) uint64 { return maphash.String(s.seed, id) }
 
 func (e *event) figures() Figures {
 	shared := func(name string) string { return unique.Make(name).Value() }
-	f := Figures{Agent: shared(e.Agent), Outcome: shared(e.Outcome), Started: e.At, Usage: e.Usage, Calls: e.Calls}
+	f := Figures{Agent: shared(e.Agent), Outcome: shared(e.Outcome), Started: e.At, Usage: e.Usage, Calls: e.Calls, InExecution: e.Execution != ""}
 	if !e.Started.IsZero() {
 		f.Started, f.Duration, f.FirstText = e.Started, e.At.Sub(e.Started), time.Duration(e.FirstText)*time.Microsecond
 	}
@@ -182,12 +185,13 @@ func (s *Store) List(ctx context.Context, query Query) (runs []Summary, next uin
 }
 
 func (s *Store) find(reach journal.Key, query Query, limit int) (found []*entry, next uint64) {
-	user, conversation := s.hash(query.User), s.hash(query.Conversation)
+	user, conversation, execution := s.hash(query.User), s.hash(query.Conversation), s.hash(query.Execution)
 	ranAgent := func(c Call) bool { return c.Agent == query.Agent }
 	for _, e := range slices.Backward(s.entries) {
 		switch {
 		case e.last == 0, query.Before != 0 && e.first >= query.Before, !reach.Matches(e.key):
 		case query.User != "" && e.user != user, query.Conversation != "" && e.conversation != conversation:
+		case query.Execution != "" && e.execution != execution:
 		case query.Agent != "" && e.Agent != query.Agent && !slices.ContainsFunc(e.Calls, ranAgent):
 		case query.Outcome != "" && e.settled().Outcome != query.Outcome:
 		case len(found) == limit:

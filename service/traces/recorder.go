@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/journal"
@@ -92,6 +93,7 @@ func (r *Recorder) observe(ctx context.Context, e runtime.Event) {
 	t := r.trees[e.Root]
 	if t == nil {
 		t = r.begin(journal.ScopeOf(ctx), e)
+		t.summary.Execution = executor.OriginOf(ctx).Execution
 	}
 	if e.Kind == t.opening && e.Run == t.summary.Run {
 		return
@@ -101,7 +103,8 @@ func (r *Recorder) observe(ctx context.Context, e runtime.Event) {
 	}
 	data, key := r.describe(t, e), t.key
 	if e.Result != nil && e.Run == t.summary.Run {
-		data.Title, data.Started, data.Calls, key = t.summary.Title, t.summary.At, t.summary.Calls, summaryKey(key)
+		data.Title, data.Execution, data.Started, data.Calls = t.summary.Title, t.summary.Execution, t.summary.At, t.summary.Calls
+		key = summaryKey(key)
 		if delete(r.trees, e.Root); t.scope.Conversation != "" && t.dropped == r.dropped {
 			r.shelves.keep(t.content, t.shelf)
 		}
@@ -272,7 +275,7 @@ func (r *Recorder) content(t *tree, written string) text {
 }
 
 func (r *Recorder) put(t *tree, data []byte) text {
-	if t.shelfHolds != nil && len(data) > maxInline {
+	if t.shelfHolds != nil && len(data) > textGrain.inline {
 		if !<-t.shelfHolds {
 			t.shelf = newShelf(t.key)
 		}

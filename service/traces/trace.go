@@ -30,6 +30,8 @@ type Trace struct {
 	ID    string        `json:"id"`
 	Title string        `json:"title"`
 	Scope journal.Scope `json:"scope"`
+	// Execution is the id of the execution that the run worked for, if any.
+	Execution string `json:"execution,omitzero"`
 	// Spans is the tree in reading order: the run itself, and after each span its children.
 	Spans []*Span `json:"spans"`
 
@@ -137,7 +139,7 @@ func assemble(id string, records []journal.Record) (*Trace, error) {
 			if parent := cmp.Or(spans[above], top); parent != nil {
 				span.Parent, span.Depth, parent.children = parent.ID, parent.Depth+1, append(parent.children, span)
 			} else {
-				top, trace.Title, trace.root = span, e.Title, e.Root
+				top, trace.Title, trace.Execution, trace.root = span, e.Title, e.Execution, e.Root
 			}
 			spans[here] = span
 		}
