@@ -77,6 +77,10 @@ type Config struct {
 	// Concurrency is how many steps of one execution run at once. It defaults to 8.
 	Concurrency int
 
+	// Settled is called, in the scope of whoever asked, when an execution has finished or
+	// waits for a person. It is called until it succeeds, and may be called again after that.
+	Settled func(context.Context, Execution) error
+
 	// Lease and Logger are those of its [journal.Worker].
 	Lease  time.Duration
 	Logger *slog.Logger

@@ -71,7 +71,8 @@ func (e *Executor) Approver(ctx context.Context, request tools.Request) (string,
 	x, err := e.Defer(ctx, request)
 	if err != nil {
 		return "", err
-	} else if x.Finished() {
+	}
+	if tell(ctx, x); x.Finished() {
 		return x.FinalAnswer, nil
 	} else if !x.Steps[0].StartedAt.IsZero() {
 		return x.Report(), nil
@@ -86,5 +87,19 @@ func (e *Executor) await(ctx context.Context, x Execution) string {
 	if latest, _ := e.Wait(ctx, x.ID); latest.ID != "" { // however the wait ends, this is how things stand
 		x = latest
 	}
+	tell(ctx, x)
 	return fmt.Sprintf("Execution %s: %s.\n%s", x.ID, x.Status, x.Report())
+}
+
+type listenerKey struct{}
+
+// WithListener has listen called with each execution that [Executor.Tools] report to a model, as it stands then.
+func WithListener(ctx context.Context, listen func(Execution)) context.Context {
+	return context.WithValue(ctx, listenerKey{}, listen)
+}
+
+func tell(ctx context.Context, x Execution) {
+	if listen, set := ctx.Value(listenerKey{}).(func(Execution)); set {
+		listen(x)
+	}
 }

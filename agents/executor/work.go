@@ -20,7 +20,20 @@ func (e *Executor) Work(ctx context.Context) error {
 }
 
 func (e *Executor) worker(queue journal.Queue) journal.Worker {
-	return journal.Worker{Queue: queue, Stream: Stream, Handle: e.drive, Lease: e.config.Lease, Logger: e.config.Logger}
+	return journal.Worker{Queue: queue, Stream: Stream, Handle: e.handle, Lease: e.config.Lease, Logger: e.config.Logger}
+}
+
+func (e *Executor) handle(ctx context.Context, claim *journal.Claim) error {
+	if err := e.drive(ctx, claim); err != nil || e.config.Settled == nil {
+		return err
+	}
+	var s state
+	for _, record := range claim.Records() {
+		if err := s.apply(record); err != nil {
+			return err
+		}
+	}
+	return e.config.Settled(ctx, s.snapshot(s.Steps))
 }
 
 // Wait returns an execution once it has finished or waits for a person. Meanwhile this process may run it.
