@@ -22,7 +22,8 @@ const ByBot = "bot"
 type Takeover struct {
 	By    string    `json:"by"`
 	Since time.Time `json:"since,omitzero"`
-	// Summary and Constraints are the model's words, unless it was down.
+	// Failed is set if the bot could not answer. Summary then says why; otherwise it and Constraints are the model's words.
+	Failed      bool     `json:"failed,omitzero"`
 	Summary     string   `json:"summary,omitzero"`
 	Constraints []string `json:"constraints,omitempty"`
 	// Said is what the customer wrote last, word for word.

@@ -52,28 +52,30 @@ type delivered struct {
 
 // Work answers the conversations of every process until ctx ends. Running turns
 // then get the grace to finish, and are otherwise handed over to another process.
-func (c *Conversations) Work(ctx context.Context) error { return c.work(ctx, journal.Key{}) }
+func (c *Conversations) Work(ctx context.Context) error {
+	return c.work(ctx, journal.Key{}, c.config.Grace)
+}
 
 // Attend is [Conversations.Work] on the context's conversation alone, for as long as talk runs.
-// Other processes leave this one the messages that it posts meanwhile.
+// Other processes leave this one the messages that it posts meanwhile. A turn that is unfinished after that is handed over.
 func (c *Conversations) Attend(ctx context.Context, talk func() error) error {
 	c.attending.Add(1)
 	defer c.attending.Add(-1)
 	ctx, stop := context.WithCancel(ctx)
 	worked := make(chan error, 1)
-	go func() { worked <- c.work(ctx, keyOf(journal.ScopeOf(ctx))) }()
+	go func() { worked <- c.work(ctx, keyOf(journal.ScopeOf(ctx)), 100*time.Millisecond) }()
 	err := talk()
 	stop()
 	return errors.Join(err, <-worked)
 }
 
-func (c *Conversations) work(ctx context.Context, only journal.Key) error {
+func (c *Conversations) work(ctx context.Context, only journal.Key, grace time.Duration) error {
 	if c.config.Answer == nil {
 		return fmt.Errorf("%w conversations: working on them needs an Answer", journal.ErrInvalid)
 	}
 	return journal.Worker{
 		Queue: share{c.config.Queue, c.id, only}, Stream: ConversationStream, Handle: c.handle, Since: c.parked,
-		Concurrency: c.config.Concurrency, Lease: c.config.Lease, Grace: c.config.Grace, Logger: c.config.Logger,
+		Concurrency: c.config.Concurrency, Lease: c.config.Lease, Grace: grace, Logger: c.config.Logger,
 	}.Run(ctx)
 }
 
@@ -190,7 +192,7 @@ func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Tur
 		if reply.HandOff == nil {
 			reply.HandOff = new(Takeover)
 		}
-		reply.HandOff.Summary = oneLine("The bot could not answer: "+failure.Error(), 500)
+		reply.HandOff.Failed, reply.HandOff.Summary = true, oneLine("The bot could not answer: "+failure.Error(), 500)
 		data.Text, data.Messages = c.config.Fallback, append(toolRounds(reply.Messages), runtime.Assistant(c.config.Fallback))
 		failure = nil
 	}

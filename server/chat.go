@@ -29,15 +29,18 @@ type chatRequest struct {
 	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
+	// IncludeMessages is Deputy's own. It is for apps that keep the history, tool rounds included.
+	IncludeMessages bool `json:"include_messages"`
 }
 
 type completion struct {
-	ID      string   `json:"id"`
-	Object  string   `json:"object"`
-	Created int64    `json:"created"`
-	Model   string   `json:"model"`
-	Usage   *usage   `json:"usage,omitzero"`
-	Choices []choice `json:"choices"`
+	ID       string            `json:"id"`
+	Object   string            `json:"object"`
+	Created  int64             `json:"created"`
+	Model    string            `json:"model"`
+	Usage    *usage            `json:"usage,omitzero"`
+	Messages []runtime.Message `json:"messages,omitzero"`
+	Choices  []choice          `json:"choices"`
 }
 
 type choice struct {
@@ -113,20 +116,22 @@ func (s server) chat(w http.ResponseWriter, r *http.Request) error {
 	}
 	reply := completion{ID: "chatcmpl-" + rand.Text(), Object: "chat.completion", Created: time.Now().Unix(), Model: model.ID}
 	if request.Stream {
-		s.streamChat(w, r, reply, turn, request.StreamOptions.IncludeUsage)
+		s.streamChat(w, r, reply, turn, request)
 		return nil
 	}
 	result, err := runtime.Drain(turn)
 	if err != nil {
 		return err
 	}
-	reply.Usage = usageOf(result.Usage)
+	if reply.Usage = usageOf(result.Usage); request.IncludeMessages {
+		reply.Messages = result.Messages
+	}
 	reply.Choices = []choice{{Message: &chatMessage{Role: runtime.RoleAssistant, Content: result.Text}, FinishReason: finishReason(result)}}
 	return writeJSON(w, http.StatusOK, reply)
 }
 
 // streamChat sends standard chunks that hold only the answer. A client that disconnects cancels the turn.
-func (s server) streamChat(w http.ResponseWriter, r *http.Request, chunk completion, turn service.Turn, includeUsage bool) {
+func (s server) streamChat(w http.ResponseWriter, r *http.Request, chunk completion, turn service.Turn, request chatRequest) {
 	stream := sse.NewWriter(w, chatKeepAlive)
 	defer stream.Close()
 	chunk.Object = "chat.completion.chunk"
@@ -158,8 +163,12 @@ func (s server) streamChat(w http.ResponseWriter, r *http.Request, chunk complet
 			}
 		}
 	}
+	if request.IncludeMessages {
+		chunk.Messages = result.Messages
+	}
 	send(encode(choice{Delta: &delta{}, FinishReason: finishReason(result)}))
-	if chunk.Usage = usageOf(result.Usage); includeUsage && chunk.Usage != nil {
+	chunk.Messages = nil
+	if chunk.Usage = usageOf(result.Usage); request.StreamOptions.IncludeUsage && chunk.Usage != nil {
 		send(encode())
 	}
 	send([]byte("[DONE]"))

@@ -109,8 +109,14 @@ func (s server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	if failure, ok := errors.AsType[*runtime.ModelError](err); ok && failure.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int((failure.RetryAfter+time.Second-1)/time.Second)))
+	var wait time.Duration
+	if failure, ok := errors.AsType[*runtime.ModelError](err); ok {
+		wait = failure.RetryAfter
+	} else if overload, ok := errors.AsType[*service.OverloadError](err); ok {
+		wait = overload.RetryAfter
+	}
+	if wait > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
 	}
 	_ = writeJSON(w, status, body) // its texts always encode
 }

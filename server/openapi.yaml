@@ -202,6 +202,88 @@ paths:
                 result: {description: What later steps get as its result.}
                 error: {type: string}
       responses: *execution
+  /api/conversations/{id}/messages:
+    parameters: &conversation [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/User"}]
+    post:
+      operationId: postMessage
+      summary: Store a message and wait for its answer. An operator writes with the role staff, which pauses the bot.
+      parameters:
+        - {name: Idempotency-Key, in: header, description: One key is one message. With another text it is 409., schema: {type: string}}
+        - {name: Prefer, in: header, description: respond-async gives 202 at once., schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [content]
+              additionalProperties: false
+              properties:
+                content: {type: [string, array], description: "Text, or OpenAI's text and image_url parts. Up to 256 KiB."}
+                role: {type: string, enum: [user, staff]}
+                user: {type: string, description: Stands in for X-User-Id.}
+      responses:
+        "200":
+          description: "The answer. A stream has delta events, {text, reset}, and ends with done, which holds this, or error."
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Outcome"}}
+            text/event-stream: {schema: {type: object}}
+        "201":
+          description: A message by staff is stored.
+          content: {application/json: {schema: {type: object, required: [id], properties: {id: {type: integer}}}}}
+        "202": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listMessages
+      summary: Read a conversation. A reply follows the last message that it saw.
+      responses:
+        "200":
+          description: The messages, and whether the bot is paused.
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: "#/components/schemas/ConversationState"}]
+                required: [messages]
+                properties: {messages: {type: array, items: {$ref: "#/components/schemas/Message"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/conversations/{id}/messages/{message}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/User"}, {name: message, in: path, required: true, schema: {type: integer}}]
+    get:
+      operationId: getOutcome
+      summary: Read what has become of a customer's message.
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/conversations/{id}/pause:
+    parameters: *conversation
+    post:
+      operationId: pauseConversation
+      summary: Take over from the bot, as an operator. A pending reply is withheld.
+      responses: &conversationState
+        "200":
+          description: Whether the bot is paused.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConversationState"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/conversations/{id}/resume:
+    parameters: *conversation
+    post:
+      operationId: resumeConversation
+      summary: Give a conversation back to the bot, as an operator.
+      responses: *conversationState
+  /api/conversations/{id}:
+    parameters: *conversation
+    delete:
+      operationId: eraseConversation
+      summary: Destroy a conversation with its plans, memory, executions and traces.
+      responses: &erased
+        "204": {description: Nothing of it is stored.}
+        default: {$ref: "#/components/responses/Error"}
+  /api/users/{id}:
+    parameters: *conversation
+    delete:
+      operationId: eraseUser
+      summary: Destroy all that is stored of a user. An app names the same user in X-User-Id.
+      responses: *erased
 components:
   securitySchemes:
     key: {type: http, scheme: bearer}
@@ -228,10 +310,45 @@ components:
     Execution:
       description: The execution.
       content: {application/json: {schema: {$ref: "#/components/schemas/Execution"}}}
+    Outcome:
+      description: What has become of a message. With 202, Location says where to read it later.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}
     Error:
       description: A refusal or a failure.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
+    Message:
+      type: object
+      description: OpenAI's chat format. One that staff wrote has the role assistant and the name staff.
+      required: [role, content]
+      properties: {role: {type: string, enum: [user, assistant, tool]}, content: {type: [string, array]}}
+    Outcome:
+      type: object
+      additionalProperties: false
+      required: [id, status, reply, messages]
+      properties:
+        id: {type: integer}
+        status: {type: string, enum: [pending, answered, paused]}
+        reply: {type: string}
+        messages: {type: array, description: "What the turn added, tool rounds included.", items: {$ref: "#/components/schemas/Message"}}
+        handedOff: {type: boolean, description: "The reply was by staff, or passed the conversation to them."}
+    ConversationState:
+      type: object
+      required: [paused]
+      properties:
+        paused: {type: boolean}
+        takeover:
+          type: object
+          additionalProperties: false
+          required: [by, since]
+          properties:
+            by: {type: string}
+            since: {type: string, format: date-time}
+            failed: {type: boolean, description: The bot could not answer.}
+            summary: {type: string}
+            constraints: {type: array, items: {type: string}}
+            said: {type: array, description: What the customer wrote last., items: {type: string}}
+            plan: {type: string}
     Metadata:
       type: object
       description: Any JSON values, up to 64 KiB. Null removes a key. Of the approval keys, only approval "pending" can be written.

@@ -14,6 +14,7 @@ import (
 	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/runtime"
+	script "github.com/deputy/deputy/runtime/runtimetest"
 	"github.com/deputy/deputy/server"
 )
 
@@ -101,10 +102,12 @@ func (d description) exercisePlans() {
 }
 
 func TestTheOpenAPIFileAndTheHandlersAgree(t *testing.T) {
-	c, _ := startScripted(t, openShop(t).config(t))
+	c, model := startScripted(t, openShop(t).config(t))
+	model.Otherwise = script.Say("Hello.")
 	d := describe(c.with("X-User-Id", "u", "X-Conversation-Id", "c"))
 	d.exercisePlans()
 	d.exerciseExecutions()
+	d.exerciseConversations()
 
 	var described []string
 	for _, path := range jsonreply.Members(d.at("paths")) {

@@ -55,6 +55,14 @@ func (s server) routes() map[string]endpoint {
 		"POST /api/executions/{id}/cancel":               s.cancelExecution,
 		"POST /api/executions/{id}/steps/{step}/resolve": s.resolveStep,
 
+		"POST /api/conversations/{id}/messages":          inConversation(s.postMessage),
+		"GET /api/conversations/{id}/messages":           inConversation(s.listMessages),
+		"GET /api/conversations/{id}/messages/{message}": inConversation(s.getOutcome),
+		"POST /api/conversations/{id}/pause":             s.takeOver((*service.Service).Pause),
+		"POST /api/conversations/{id}/resume":            s.takeOver((*service.Service).Resume),
+		"DELETE /api/conversations/{id}":                 inConversation(s.erase),
+		"DELETE /api/users/{id}":                         s.eraseUser,
+
 		"POST /mcp":           plain(s.mcpHandler()),
 		"GET /openapi.yaml":   plain(asset("openapi.yaml")),
 		"GET /deputy-plan.js": plain(PlanElement()),
@@ -75,6 +83,9 @@ func New(svc *service.Service, config Config) http.Handler {
 	}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, true) })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { probe(w, s.Bus().Connected()) })
+	if svc.Chatwoot() != nil {
+		mux.Handle("POST /chatwoot", Chatwoot(svc))
+	}
 	if config.Metrics != nil {
 		mux.Handle("GET /metrics", s.guardMetrics(config.Metrics))
 	}

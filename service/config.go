@@ -33,6 +33,13 @@ type Config struct {
 	MCPServers []MCPServerConfig `yaml:"mcp_servers"`
 	Executor   ExecutorConfig    `yaml:"executor"`
 
+	// Memory turns on each user's notes.
+	Memory   bool            `yaml:"memory"`
+	Support  SupportConfig   `yaml:"support"`
+	Chatwoot *ChatwootConfig `yaml:"chatwoot"`
+	// Retention, if set, has [Service.Work] erase what has been idle for that long.
+	Retention Age `yaml:"retention"`
+
 	// Listen is the address of "deputy serve".
 	Listen string `yaml:"listen"`
 	Keys   []Key  `yaml:"keys"`
@@ -93,6 +100,10 @@ type LimitsConfig struct {
 	Tokens        int `yaml:"tokens"`
 	HistoryTokens int `yaml:"history_tokens"`
 	ContextTokens int `yaml:"context_tokens"`
+
+	// RequestsPerMinute, for each user, and ActiveTurns hold for this process. They default to 1,200 and 4,096.
+	RequestsPerMinute int `yaml:"requests_per_minute"`
+	ActiveTurns       int `yaml:"active_turns"`
 }
 
 // LoadConfig reads a config file. Unknown keys are refused, and paths are relative to the file.

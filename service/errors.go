@@ -22,6 +22,8 @@ var classes = []struct {
 	{context.Canceled, statusClientGone, "cancelled"},
 	{ErrUnauthorized, http.StatusUnauthorized, "invalid_api_key"},
 	{ErrForbidden, http.StatusForbidden, "forbidden"},
+	{ErrRateLimited, http.StatusTooManyRequests, "rate_limited"},
+	{ErrBusy, http.StatusTooManyRequests, "busy"},
 	{ErrNoModel, http.StatusServiceUnavailable, "no_model"},
 	{executor.ErrNoModel, http.StatusServiceUnavailable, "no_model"},
 	{journal.ErrNotFound, http.StatusNotFound, "not_found"},

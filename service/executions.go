@@ -37,7 +37,7 @@ func (s *Service) openExecutor(ctx context.Context, config Config, agents *root.
 	s.executor, err = executor.New(executor.Config{
 		Model: model, PlannerModel: agents.Planner.Model, Instructions: c.Instructions, Contexts: agents.Contexts,
 		Tools: s.catalog, Guard: s.guard, Approvers: []runtime.Approval{runtime.ApprovalUser, runtime.ApprovalOperator},
-		Queue: s.bus, Plans: s.plans, Lease: c.Lease, Logger: s.logger, Observers: agents.Observers,
+		Queue: s.bus, Plans: s.plans, Settled: s.settled, Lease: c.Lease, Logger: s.logger, Observers: agents.Observers,
 		MaxIterations: c.MaxIterations, MaxReplans: c.MaxReplans, Verify: c.Verify, Temperature: c.Temperature, Concurrency: c.Concurrency,
 	})
 	if err == nil && len(s.catalog) > 0 {
@@ -58,10 +58,6 @@ func (s *Service) closeExecutor() {
 // Executions returns the executor.
 func (s *Service) Executions() *executor.Executor { return s.executor }
 
-// Work takes the queued work of every process until ctx ends, and then hands over what is unfinished.
-// A process that does not call it runs only the executions that it starts.
-func (s *Service) Work(ctx context.Context) error { return s.executor.Work(ctx) }
-
 type requestKey struct{}
 
 // WithRequestKey gives [Service.Chat] the key that a client sends again with each retry.
@@ -74,13 +70,13 @@ func WithRequestKey(ctx context.Context, key string) context.Context {
 // The id is that of [tools.Guard.Begin].
 func (s *Service) attempt(ctx context.Context, id string, history []runtime.Message) Turn {
 	if len(s.catalog) == 0 {
-		return s.root.Stream(ctx, history...)
+		return s.rootFor(ctx).Stream(ctx, history...)
 	}
 	return func(yield func(runtime.Event, error) bool) {
 		ctx, end := s.guard.Begin(ctx, id, history)
 		answered := false
 		defer func() { end(answered) }()
-		for event, err := range s.root.Stream(ctx, history...) {
+		for event, err := range s.rootFor(ctx).Stream(ctx, history...) {
 			if !yield(event, err) || err != nil {
 				return
 			} else if s.couldNotRecord(event) {

@@ -32,6 +32,8 @@ type Service struct {
 	guard      *tools.Guard
 	executor   *executor.Executor
 
+	support
+
 	// The agents are nil without a model.
 	root, plain *runtime.Agent
 	planner     *planner.Planner
@@ -54,7 +56,10 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	}
 	s.plans = plans.NewStore(s.bus)
 	agents.Observers = s.record(config.Traces, agents.Observers)
-	if err = s.openExecutor(ctx, config, &agents); err == nil {
+	if err = s.openSupport(config, &agents); err == nil {
+		err = s.openExecutor(ctx, config, &agents)
+	}
+	if err == nil {
 		err = s.assemble(agents)
 	}
 	if err != nil {
@@ -77,7 +82,7 @@ func (s *Service) assemble(agents root.Config) (err error) {
 	if agents.Model == nil {
 		return nil
 	}
-	if s.root, err = root.New(agents); err != nil {
+	if err := s.buildRoots(agents); err != nil {
 		return err
 	}
 	s.plain, err = runtime.New(runtime.Config{Name: "plain", Model: agents.Model, Budget: agents.Budget, Observers: agents.Observers})

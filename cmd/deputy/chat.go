@@ -2,22 +2,31 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service"
 )
 
-const maxLineBytes = 8 << 20
+const (
+	maxLineBytes     = 8 << 20
+	recalledMessages = 10
+)
 
 type chatCommand struct {
 	flags
+	Conversation string `placeholder:"ID" help:"Resume the stored conversation with this id, or begin it."`
+	User         string `placeholder:"ID" help:"Talk as this user, which memory and bound parameters need."`
 }
 
 func (c *chatCommand) Run(ctx context.Context, term console) error {
@@ -25,22 +34,30 @@ func (c *chatCommand) Run(ctx context.Context, term console) error {
 	if err != nil {
 		return err
 	}
-	config.Keys = nil
+	config.Keys, config.Chatwoot = nil, nil
+	// Whoever is at the terminal wants a failure at once, with its cause.
+	config.Support.Patience, config.Support.FallbackMessage = time.Nanosecond, "(No answer.)"
+	if !c.Verbose {
+		config.Go.Logger = slog.New(slog.NewTextHandler(term.err, &slog.HandlerOptions{Level: slog.LevelError}))
+	}
 	return c.withService(ctx, term, config, func(svc *service.Service) error {
-		if svc.Planner() == nil {
+		if config.Model.Name == "" && !c.Local && c.LocalModel == "" {
 			return service.ErrNoModel
 		}
-		ctx := journal.WithScope(ctx, journal.Scope{Conversation: rand.Text()})
-		var history []runtime.Message
-		return converse(ctx, term, func(line string) error {
-			history = append(history, runtime.User(line))
-			turn, err := svc.Chat(ctx, history...)
-			if err != nil {
-				return err
-			}
-			result, err := printTurn(term, turn)
-			history = append(history, result.Messages...)
+		id := cmp.Or(c.Conversation, strings.ToLower(rand.Text()[:10]))
+		ctx := journal.WithScope(ctx, journal.Scope{User: c.User, Conversation: id})
+		earlier, err := svc.Conversation(ctx)
+		if err != nil && !errors.Is(err, journal.ErrNotFound) {
 			return err
+		}
+		for _, entry := range earlier.Entries[max(len(earlier.Entries)-recalledMessages, 0):] {
+			if entry.Role != runtime.RoleTool && entry.Text != "" {
+				fmt.Fprintf(term.err, "%s: %s\n", entry.Role, printable(entry.Text))
+			}
+		}
+		fmt.Fprintf(term.err, "To resume this chat, pass --conversation %s\n", oneLine(id))
+		return svc.Conversations().Attend(ctx, func() error {
+			return converse(ctx, term, func(line string) error { return exchange(ctx, term, svc, line) })
 		})
 	})
 }
@@ -78,6 +95,32 @@ func converse(ctx context.Context, term console, answer func(line string) error)
 			}
 		}
 	}
+}
+
+// exchange sends a message and writes its answer as it arrives.
+func exchange(ctx context.Context, term console, svc *service.Service, text string) error {
+	lineOpen := false
+	outcome, err := svc.Send(ctx, memory.Post{Text: text}, func(draft service.Draft) {
+		if draft.Reset {
+			fmt.Fprintln(term.out, " [withdrawn]")
+		}
+		if draft.Text != "" || draft.Reset {
+			fmt.Fprint(term.out, printable(draft.Text))
+			lineOpen = draft.Text != "" && !strings.HasSuffix(draft.Text, "\n")
+		}
+	})
+	if lineOpen {
+		fmt.Fprintln(term.out)
+	}
+	if err != nil || outcome.Status == memory.Answered && !outcome.HandedOff {
+		return err
+	}
+	conversation, err := svc.Conversation(ctx)
+	if takeover := conversation.Takeover; takeover != nil && takeover.Failed {
+		return errors.Join(errors.New(takeover.Summary), svc.Conversations().Resume(ctx, memory.ByBot))
+	}
+	fmt.Fprintln(term.err, "Staff have this conversation. Your messages are stored for them.")
+	return err
 }
 
 // printTurn writes an answer as it arrives.
