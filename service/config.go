@@ -30,6 +30,7 @@ type Config struct {
 	Limits   LimitsConfig    `yaml:"limits"`
 
 	Tools      []ToolConfig      `yaml:"tools"`
+	ToolFiles  []ToolFileConfig  `yaml:"tool_files"`
 	MCPServers []MCPServerConfig `yaml:"mcp_servers"`
 	Executor   ExecutorConfig    `yaml:"executor"`
 
@@ -127,6 +128,9 @@ func LoadConfig(path string) (Config, error) {
 	paths := []*string{&config.Data, &config.NATS.CredentialsFile, &config.NATS.CAFile, &config.NATS.CertFile, &config.NATS.KeyFile}
 	for i := range config.Contexts {
 		paths = append(paths, &config.Contexts[i].File)
+	}
+	for i := range config.ToolFiles {
+		paths = append(paths, &config.ToolFiles[i].File)
 	}
 	for _, p := range paths {
 		if *p != "" && !filepath.IsAbs(*p) {

@@ -152,6 +152,13 @@ func (r ToolRules) over(base ToolRules) ToolRules {
 
 // openTools gathers the catalog: the tools of the file, of its MCP servers, and from Go.
 func (s *Service) openTools(ctx context.Context, config Config) (catalog []runtime.Tool, _ error) {
+	for _, file := range config.ToolFiles {
+		loaded, err := file.load()
+		if err != nil {
+			return nil, err
+		}
+		config.Tools = slices.Concat(config.Tools, loaded)
+	}
 	for i, c := range config.Tools {
 		if c.Name == "" {
 			return nil, fmt.Errorf("tool %d needs a name", i+1)

@@ -1,0 +1,122 @@
+package server_test
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/deputy/deputy/internal/want"
+	script "github.com/deputy/deputy/runtime/runtimetest"
+	"github.com/deputy/deputy/service"
+)
+
+// standIn plays Chatwoot: it signs webhooks, and takes the calls that a bot's token may make.
+type standIn struct {
+	client
+	calls    chan string
+	failures atomic.Int32
+}
+
+func startChatwoot(t *testing.T, steps ...script.Step) (*standIn, *script.Model) {
+	t.Setenv("BOT_TOKEN", "token")
+	t.Setenv("BOT_SECRET", "secret")
+	s, mux := &standIn{calls: make(chan string, 16)}, http.NewServeMux()
+	mux.HandleFunc("POST /api/v1/accounts/3/conversations/12/{action}", func(w http.ResponseWriter, r *http.Request) {
+		want.Equal(t, "token", r.Header.Get("api_access_token"), "token")
+		if body, _ := io.ReadAll(r.Body); s.failures.Add(-1) >= 0 {
+			w.WriteHeader(http.StatusBadGateway)
+		} else {
+			s.calls <- r.PathValue("action") + " " + string(body)
+		}
+	})
+	api := httptest.NewServer(mux)
+	t.Cleanup(api.Close)
+	c, model := startScripted(t, service.Config{
+		Keys: testKeys, Chatwoot: &service.ChatwootConfig{URL: api.URL + "/", Account: 3, TokenEnv: "BOT_TOKEN", SecretEnv: "BOT_SECRET", Tenant: "acme"},
+	}, steps...)
+	s.client = c.working()
+	return s, model
+}
+
+func (s *standIn) signed(secret string, at time.Time, body string) response {
+	mac := hmac.New(sha256.New, []byte(secret))
+	fmt.Fprintf(mac, "%d.%s", at.Unix(), body)
+	return s.with("X-Chatwoot-Timestamp", fmt.Sprint(at.Unix()), "X-Chatwoot-Signature", fmt.Sprintf("sha256=%x", mac.Sum(nil))).do("POST /chatwoot", body)
+}
+
+func (s *standIn) hook(body string) {
+	s.t.Helper()
+	s.signed("secret", time.Now(), body).is(http.StatusOK)
+}
+
+const (
+	fromCustomer = `"message_type":"incoming","private":false,"sender":{"id":7,"name":"Ann"}`
+	fromStaff    = `"message_type":"outgoing","private":false,"sender":{"id":2,"name":"Sam","type":"user"}`
+)
+
+func created(id int, status, from, content string) string {
+	return fmt.Sprintf(`{"event":"message_created","id":%d,"content":%q,%s,"content_attributes":{},"source_id":null,"account":{"id":3,"name":"Acme"},
+		"conversation":{"id":12,"status":%q,"meta":{"sender":{"id":7,"type":"contact"},"assignee":null}}}`, id, content, from, status)
+}
+
+func TestChatwootGetsOneReplyToARepeatedWebhook(t *testing.T) {
+	slow := newGate()
+	s, _ := startChatwoot(t, slow.before(script.Say("Hello {{contact.email}}.")), script.Say("Bye."))
+	message := created(1, "pending", fromCustomer, "hi")
+	s.do("POST /chatwoot", message).is(http.StatusUnauthorized, "signature")
+	s.signed("guess", time.Now(), message).is(http.StatusUnauthorized, "signature")
+	s.signed("secret", time.Now().Add(-6*time.Minute), message).is(http.StatusUnauthorized, "five minutes")
+	s.signed("secret", time.Now(), strings.Replace(message, `"id":3`, `"id":4`, 1)).is(http.StatusForbidden, "account")
+
+	s.hook(message) // answered while the model is still held
+	s.hook(message)
+	s.failures.Store(2)
+	close(slow.open)
+	reply := <-s.calls
+	want.In(t, reply, `messages {"content":"Hello `, `"message_type":"outgoing","private":false}`)
+	want.NotIn(t, reply, "{{")
+
+	s.hook(message)
+	s.hook(created(2, "pending", `"message_type":"outgoing","sender":{"id":1,"type":"agent_bot"}`, "its own reply"))
+	s.hook(created(3, "pending", strings.Replace(fromStaff, "false", "true", 1), "a private note"))
+	s.hook(`{"event":"webwidget_triggered","id":5,"current_conversation":null}`)
+	s.hook(created(4, "pending", fromCustomer+`,"attachments":[{"file_type":"image"}]`, ""))
+	want.In(t, <-s.calls, "Bye.")
+	stored := s.as("acme-ops", "").do("GET /api/conversations/chatwoot-12/messages", "").is(http.StatusOK, "attachment (image)").body
+	want.Equal(t, "messages", strings.Count(stored, `"role"`), 4)
+}
+
+func TestChatwootStaffGetThePlanAndCanGiveTheConversationBack(t *testing.T) {
+	s, model := startChatwoot(t, script.Call("plan", `{"task":"Move."}`), script.Think("", "1. Export"),
+		script.Call("hand_off", `{"summary":"Wants a discount.","constraints":["63 seats"]}`), script.Say("Sam agreed."), script.Say("Welcome back."))
+	s.hook(created(1, "pending", fromCustomer, "a person, please"))
+	want.In(t, <-s.calls, "1. Export", `"private":false`)
+	want.Equal(t, "hand-off", <-s.calls, `toggle_status {"status":"open"}`)
+	want.In(t, <-s.calls, "Wants a discount.", "- 63 seats", `plan:\n1. Export`, `"private":true`)
+
+	s.hook(created(2, "open", fromStaff, "10% off"))
+	s.hook(created(3, "open", fromCustomer, "how much?"))
+	s.hook(`{"event":"conversation_status_changed","id":12,"status":"pending","meta":{"sender":{"id":7}}}`)
+	want.In(t, <-s.calls, "Sam agreed.")
+	want.In(t, promptOf(model.Requests()[3]), "staff] 10% off\nhow much?")
+
+	s.hook(`{"event":"conversation_resolved","id":12,"status":"resolved","meta":{"sender":{"id":7}}}`)
+	s.hook(created(4, "pending", fromCustomer, "me again"))
+	want.In(t, <-s.calls, "Welcome back.")
+}
+
+func TestOpeningAChatwootConversationStopsTheBotMidAnswer(t *testing.T) {
+	slow := newGate()
+	s, _ := startChatwoot(t, slow.before(script.Say("late")))
+	s.hook(created(1, "pending", fromCustomer, "hi"))
+	<-slow.reached
+	s.hook(`{"event":"conversation_opened","id":12,"status":"open","meta":{"sender":{"id":7}}}`)
+	<-slow.cancelled
+}

@@ -1,0 +1,99 @@
+package server_test
+
+import (
+	"bytes"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/deputy/deputy/internal/want"
+	"github.com/deputy/deputy/journal"
+	script "github.com/deputy/deputy/runtime/runtimetest"
+	"github.com/deputy/deputy/service"
+)
+
+// streamsWith names the streams whose files hold text, once the traces are written.
+func (c client) streamsWith(dir, text string) string {
+	c.t.Helper()
+	want.NoError(c.t, c.service.Recorder().Flush(c.t.Context()))
+	var streams []string
+	want.NoError(c.t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return nil //nolint:nilerr // the server replaces files as it runs
+		}
+		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte(text)) {
+			streams = append(streams, strings.TrimPrefix(filepath.Base(filepath.Dir(filepath.Dir(path))), "deputy_"))
+		}
+		return nil
+	}))
+	slices.Sort(streams)
+	return strings.Join(slices.Compact(streams), " ")
+}
+
+// leaving is a turn that leaves a word in every stream.
+func leaving(word string) []script.Step {
+	return []script.Step{
+		script.Call("plan", `{"task":"Plan it."}`), script.Think("", "1. "+word), script.Call("remember", `{"fact":"`+word+`"}`),
+		script.Call("close", `{"order":"`+word+`"}`), script.Say("Done: " + word),
+	}
+}
+
+func startErasable(t *testing.T, steps ...script.Step) (_ client, dir string) {
+	config := openShop(t).config(t)
+	config.Data, config.Memory, config.Keys = t.TempDir(), true, testKeys
+	c, _ := startScripted(t, config, steps...)
+	return c.working(), config.Data
+}
+
+const everyStream = "calls conversations executions memory plans recent"
+
+func TestErasureRemovesTheTextFromTheFiles(t *testing.T) {
+	running := newGate()
+	c, dir := startErasable(t, slices.Concat(leaving("ANN-FIRST"), leaving("BOB-ONLY"), []script.Step{running.before(script.Say("late"))}, leaving("ANN-SECOND"))...)
+	ann, bob := c.as("acme-app", "ann-4471"), c.as("acme-app", "bob")
+	ann.say("ANN-FIRST").is(http.StatusOK)
+	bob.say("BOB-ONLY").is(http.StatusOK)
+	want.In(t, c.streamsWith(dir, "ANN-FIRST"), everyStream)
+	c.as("acme-ops", "").do("DELETE /api/conversations/c1", "").is(http.StatusBadRequest, "name the user")
+
+	ann.submit("ANN-FIRST again")
+	<-running.reached
+	ann.do("DELETE /api/conversations/c1", "").is(http.StatusNoContent)
+	<-running.cancelled
+	want.Equal(t, "streams with the conversation", c.streamsWith(dir, "ANN-FIRST"), "")
+	ann.do(listMessages, "").is(http.StatusNotFound)
+
+	ann.say("ANN-SECOND").is(http.StatusOK)
+	ann.do("POST /api/plans", `{"name":"ANN-SECOND"}`).is(http.StatusCreated)
+	bob.do("DELETE /api/users/ann-4471", "").is(http.StatusNotFound)
+	c.as("globex-ops", "").do("DELETE /api/users/ann-4471", "").is(http.StatusNoContent)
+	want.In(t, c.streamsWith(dir, "ANN-SECOND"), everyStream)
+	c.as("acme-ops", "").do("DELETE /api/users/ann-4471", "").is(http.StatusNoContent)
+	want.Equal(t, "streams with the user", c.streamsWith(dir, "ANN-")+c.streamsWith(dir, "ann-4471"), "")
+	want.In(t, c.streamsWith(dir, "BOB-ONLY"), everyStream, "trace")
+	bob.do(listMessages, "").is(http.StatusOK, "BOB-ONLY")
+}
+
+func TestRetentionErasesOnlyIdleConversations(t *testing.T) {
+	c, dir := startErasable(t, slices.Concat(leaving("IDLE-ONE"), leaving("STILL-HERE"), []script.Step{script.Say("Yes.")})...)
+	ann, bob := c.as("acme-app", "ann"), c.as("acme-app", "bob")
+	ann.say("IDLE-ONE").is(http.StatusOK)
+	ann.do("POST /api/plans", `{"name":"IDLE-ONE"}`).is(http.StatusCreated)
+	bob.say("STILL-HERE").is(http.StatusOK)
+	want.In(t, c.streamsWith(dir, "IDLE-ONE"), everyStream)
+	cutoff := time.Now()
+	bob.say("hello?").is(http.StatusOK)
+	want.NoError(t, c.service.Expire(t.Context(), cutoff))
+	want.Equal(t, "streams with what was idle", c.streamsWith(dir, "IDLE-ONE"), "")
+	want.In(t, c.streamsWith(dir, "STILL-HERE"), everyStream)
+	want.Error(t, c.service.Erase(t.Context()), journal.ErrInvalid)
+
+	config, err := configFrom(t, "retention: 30d")
+	want.NoError(t, err)
+	want.Equal(t, "retention", config.Retention, service.Age(720*time.Hour))
+}

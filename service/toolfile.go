@@ -1,0 +1,94 @@
+package service
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/textfile"
+	"github.com/deputy/deputy/runtime"
+)
+
+// ToolFileConfig makes HTTP tools of a JSON array of tool definitions in OpenAI's format.
+type ToolFileConfig struct {
+	File string `yaml:"file"`
+	// URL gets each tool's name in place of {name}.
+	URL        string            `yaml:"url"`
+	HeadersEnv map[string]string `yaml:"headers_env"`
+	// ToolRules apply to all its tools, and then Tools to those so named.
+	ToolRules `yaml:",inline"`
+	Tools     map[string]ToolRules `yaml:"tools"`
+}
+
+// definition is a tool of the Responses API, or the function of one for Chat Completions.
+type definition struct {
+	Name        string         `json:"name"`
+	Description string         `json:"description"`
+	Parameters  jsontext.Value `json:"parameters"`
+	Function    *definition    `json:"function"`
+}
+
+func (c ToolFileConfig) load() (loaded []ToolConfig, _ error) {
+	if c.File == "" || !strings.Contains(c.URL, "{name}") {
+		return nil, errors.New("tool_files: each needs a file, and a url with {name} where a tool's name goes")
+	}
+	text, err := textfile.Read(c.File)
+	if err != nil {
+		return nil, err
+	}
+	var definitions []definition
+	if err := json.Unmarshal(text, &definitions); err != nil {
+		line := bytes.Count(text[:min(offsetOf(err), int64(len(text)))], []byte("\n")) + 1
+		return nil, fmt.Errorf("%s: line %d: %s; it should hold a JSON array of tools", c.File, line, jsonreply.Explain(err))
+	}
+	unmatched, unbound := maps.Clone(c.Tools), maps.Clone(c.Bind)
+	for i, d := range definitions {
+		d = *cmp.Or(d.Function, &d)
+		tool := ToolConfig{
+			Name: d.Name, Description: d.Description, URL: strings.ReplaceAll(c.URL, "{name}", url.PathEscape(d.Name)),
+			HeadersEnv: c.HeadersEnv, ToolRules: c.Tools[d.Name].over(c.ToolRules),
+		}
+		if d.Name == "" {
+			err = errors.New("it needs a name")
+		} else if d.Parameters.Kind() != 0 && d.Parameters.Kind() != 'n' {
+			tool.Parameters.Schema, err = runtime.ParseSchema(d.Parameters)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: tool %d (%s): %w", c.File, i+1, d.Name, err)
+		}
+		for name := range c.Bind { // the file's own apply where they fit
+			if jsonreply.Get(jsonreply.Get(d.Parameters, "properties"), name) != nil {
+				delete(unbound, name)
+			} else if c.Tools[d.Name].Bind[name] == "" {
+				delete(tool.Bind, name)
+			}
+		}
+		delete(unmatched, d.Name)
+		loaded = append(loaded, tool)
+	}
+	// A misspelt name would leave a tool without its approval, or a parameter to the model.
+	if len(unmatched) > 0 {
+		return nil, fmt.Errorf("%s has no tool %q", c.File, slices.Sorted(maps.Keys(unmatched)))
+	} else if len(unbound) > 0 {
+		return nil, fmt.Errorf("%s has no tool with the parameter %q to bind", c.File, slices.Sorted(maps.Keys(unbound)))
+	}
+	return loaded, nil
+}
+
+func offsetOf(err error) int64 {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return syntax.ByteOffset
+	} else if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		return semantic.ByteOffset
+	}
+	return 0
+}
