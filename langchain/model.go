@@ -34,7 +34,11 @@ type foreignModel struct {
 func (m *foreignModel) name() string { return "langchaingo/" + m.client }
 
 func (m *foreignModel) Info(context.Context) runtime.ModelInfo {
-	return runtime.ModelInfo{Name: m.name()}
+	info := runtime.ModelInfo{Name: m.name()}
+	if m.client == "ollama" { // past its default window, Ollama drops old messages without an error
+		info.ContextWindow = 4096
+	}
+	return info
 }
 
 func (m *foreignModel) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
@@ -44,22 +48,22 @@ func (m *foreignModel) Generate(ctx context.Context, request *runtime.Request, s
 	}
 	response, streamed, err := m.relay(ctx, request, options, stream)
 	reply := runtime.Reply{Model: m.name(), Text: streamed}
-	_, typed := errors.AsType[*runtime.ModelError](err)
+	typed, _ := errors.AsType[*runtime.ModelError](err)
 	switch {
 	case ctx.Err() != nil: // the clients may report a cancelled call as finished
 		return reply, ctx.Err()
-	case typed:
-		return reply, err
+	case typed != nil:
+		return reply, typed
 	case err != nil:
-		return reply, m.failure(runtime.ErrUnavailable, err)
+		return reply, explain(m.name(), err, streamed)
 	}
 	text, reason := merge(response, &reply)
-	reply.Truncated = reason == "length" || reason == "max_tokens"
+	reply.Truncated = reason == "length" || reason == "max_tokens" || reason == "FinishReasonMaxTokens"
 	rest, continues := strings.CutPrefix(text, streamed)
 	switch {
-	case reason == "refusal" || reason == "content_filter":
+	case reason == "refusal" || reason == "content_filter" || reason == "FinishReasonSafety" || reason == "FinishReasonRecitation":
 		return reply, m.failure(runtime.ErrRefusal, nil)
-	case reason == "" && m.client == "openai": // how that client reports a dropped stream
+	case reason == "" && m.client == "openai" && len(request.Tools) == 0: // how that client reports a dropped stream
 		return reply, m.failure(runtime.ErrTruncated, nil)
 	case text == "" && len(reply.Calls) == 0 && !reply.Truncated:
 		return reply, m.failure(runtime.ErrUnavailable, errors.New("the reply was empty"))
@@ -84,6 +88,7 @@ func (m *foreignModel) relay(ctx context.Context, request *runtime.Request, opti
 			return ctx.Err()
 		}))
 	}
+	messages := m.messages(request)
 	var response *llms.ContentResponse
 	var err error
 	go func() {
@@ -93,7 +98,7 @@ func (m *foreignModel) relay(ctx context.Context, request *runtime.Request, opti
 				err = fmt.Errorf("it panicked: %v", cause)
 			}
 		}()
-		response, err = m.model.GenerateContent(ctx, m.messages(request), options...)
+		response, err = m.model.GenerateContent(ctx, messages, options...)
 	}()
 	var streamed strings.Builder
 	for {
@@ -103,6 +108,8 @@ func (m *foreignModel) relay(ctx context.Context, request *runtime.Request, opti
 			stream(chunk)
 		case <-done:
 			return response, streamed.String(), err
+		case <-ctx.Done():
+			return nil, streamed.String(), ctx.Err()
 		}
 	}
 }
@@ -161,11 +168,17 @@ func merge(response *llms.ContentResponse, reply *runtime.Reply) (text, reason s
 			reply.Calls = append(reply.Calls, fromCall(call))
 		}
 		count := func(key string) int {
-			n, _ := choice.GenerationInfo[key].(int)
-			return n
+			if n := reflect.ValueOf(choice.GenerationInfo[key]); n.CanInt() { // Google's client counts in int32
+				return int(n.Int())
+			}
+			return 0
 		}
-		reply.Usage.Input = max(reply.Usage.Input, count("PromptTokens"), count("InputTokens"))
-		reply.Usage.Output = max(reply.Usage.Output, count("CompletionTokens"), count("OutputTokens"))
+		u := &reply.Usage
+		read, written := count("CacheReadInputTokens"), count("CacheCreationInputTokens") // which InputTokens leaves out
+		u.Input = max(u.Input, count("PromptTokens"), count("InputTokens")+read+written)
+		u.Output = max(u.Output, count("CompletionTokens"), count("OutputTokens"))
+		u.Cached, u.CacheWrite = max(u.Cached, count("PromptCachedTokens"), read), max(u.CacheWrite, written)
+		u.Reasoning = max(u.Reasoning, count("ReasoningTokens"))
 	}
 	return text, reason
 }

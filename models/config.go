@@ -51,23 +51,11 @@ type Config struct {
 	Routes map[string]Config `yaml:"routes"`
 }
 
-// UnmarshalText reads "provider/model".
-func (c *Config) UnmarshalText(text []byte) error {
-	*c = Config{Name: string(text)}
-	return nil
-}
-
 // String returns the name, so that printing a Config shows no key.
 func (c Config) String() string { return c.Name }
 
 // Chain is a list of models. In a config file, one name can stand in its place.
 type Chain []Config
-
-// UnmarshalText reads one "provider/model".
-func (c *Chain) UnmarshalText(text []byte) error {
-	*c = Chain{{Name: string(text)}}
-	return nil
-}
 
 // Thinking says how a model reasons.
 type Thinking string

@@ -1,6 +1,7 @@
 package models_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -88,6 +89,7 @@ func serve(t *testing.T, wire string, handlers ...http.HandlerFunc) *provider {
 		p.bodies = append(p.bodies, string(body))
 		handler := handlers[min(len(p.bodies), len(handlers))-1]
 		p.mu.Unlock()
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		handler(w, r)
 	}))
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {

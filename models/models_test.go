@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/deputy/deputy/agents/root"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/models"
 	"github.com/deputy/deputy/runtime"
@@ -163,4 +166,29 @@ func TestOllamasWindowIsAskedForOrElseTakenToBeSmall(t *testing.T) {
 		want.Equal(t, "window", model.Info(t.Context()).ContextWindow, window)
 		server.Close()
 	}
+}
+
+func TestOllamaIsNeverSentMoreThanItsWindow(t *testing.T) {
+	var chats atomic.Int32
+	mux := http.NewServeMux()
+	mux.Handle("/api/ps", whole(200, `{"models":[{"name":"m","context_length":2048}]}`))
+	mux.HandleFunc("/v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
+		chats.Add(1)
+		stream(phrasebook["chat"].say("Yes.")+phrasebook["chat"].done)(w, r)
+	})
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	model, request := open(t, models.Config{Name: "ollama/m", APIKey: "dummy", BaseURL: server.URL + "/v1"}), hello()
+	for range 10 {
+		request.Messages = append(request.Messages, runtime.Assistant(strings.Repeat("word ", 300)), runtime.User("And?"))
+	}
+	_, err := call(t, model, request)
+	want.Error(t, err, runtime.ErrOverflow)
+	want.In(t, err.Error(), "OLLAMA_CONTEXT_LENGTH")
+
+	agent, err := root.New(root.Config{Model: model})
+	want.NoError(t, err)
+	_, err = agent.Run(t.Context(), request.Messages...)
+	want.NoError(t, err)
+	want.Equal(t, "requests", chats.Load(), 1)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/models/internal/wire"
 	"github.com/deputy/deputy/runtime"
 )
@@ -52,6 +54,24 @@ func (o *ollama) Info(ctx context.Context) runtime.ModelInfo {
 		info.ContextWindow = min(window, cmp.Or(info.ContextWindow, window))
 	}
 	return info
+}
+
+// Generate reports the overflow that Ollama would hide. An agent has fitted its request already; other callers may not have.
+func (o *ollama) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
+	tokens := contexts.Estimate(request.System)
+	for i := range request.Messages {
+		tokens += request.Messages[i].Tokens(contexts.Estimate)
+	}
+	for _, tool := range request.Tools {
+		tokens += contexts.Estimate(tool.Description) + contexts.Estimate(string(tool.Parameters))
+	}
+	if window := o.Info(ctx).ContextWindow; window > 0 && tokens > window && ctx.Err() == nil {
+		return runtime.Reply{}, &runtime.ModelError{
+			Kind: runtime.ErrOverflow, Model: o.Name, Window: window,
+			Message: fmt.Sprintf("it has about %d tokens and the window %d; shorten it, or raise OLLAMA_CONTEXT_LENGTH on the server", tokens, window),
+		}
+	}
+	return o.Client.Generate(ctx, request, stream)
 }
 
 // window returns 0 if the server does not say.

@@ -21,18 +21,22 @@ func main() {
 	baseURL := flag.String("base-url", "", "the provider's address, if not the usual one")
 	flag.Parse()
 
-	model, err := models.New(models.Config{Name: *name, BaseURL: *baseURL})
-	if err != nil {
-		log.Fatal(err)
-	}
-	p, err := planner.New(planner.Config{Model: model})
-	if err != nil {
-		log.Fatal(err)
-	}
-	agent := agents.NewOpenAIFunctionsAgent(langchain.ToModel(model), []tools.Tool{tools.Calculator{}, langchain.ToTool(p.Tool())})
-	answer, err := chains.Run(context.Background(), agents.NewExecutor(agent), "Plan moving 120 seats to the new help desk by 3 March.")
+	answer, err := ask(context.Background(), models.Config{Name: *name, BaseURL: *baseURL}, "Plan moving 120 seats to the new help desk by 3 March.")
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(answer)
+}
+
+func ask(ctx context.Context, config models.Config, question string) (string, error) {
+	model, err := models.New(config)
+	if err != nil {
+		return "", err
+	}
+	p, err := planner.New(planner.Config{Model: model})
+	if err != nil {
+		return "", err
+	}
+	agent := agents.NewOpenAIFunctionsAgent(langchain.ToModel(model), []tools.Tool{tools.Calculator{}, langchain.ToTool(p.Tool())})
+	return chains.Run(ctx, agents.NewExecutor(agent), question)
 }

@@ -2,10 +2,7 @@ package chat
 
 import (
 	"bytes"
-	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deputy/deputy/models/internal/wire"
 	"github.com/deputy/deputy/runtime"
@@ -82,14 +79,16 @@ func (d *decoder) choice(c *wire.Cursor, whole bool) {
 }
 
 func (d *decoder) finish(reason []byte) {
-	switch string(reason) {
-	case "":
+	if len(reason) == 0 {
 		return
-	case "length", "model_length", "max_tokens":
+	}
+	// Gemini adds a detail after a colon, and some gateways pass on its own upper-case reasons.
+	switch kind, _, _ := strings.Cut(strings.ToLower(string(reason)), ":"); kind {
+	case "length", "model_length", "max_tokens", "model_context_window_exceeded":
 		d.Truncated = true
-	case "content_filter":
+	case "content_filter", "refusal", "sensitive", "safety", "recitation", "blocklist", "prohibited_content", "spii":
 		d.Refuse("the provider's content filter stopped the reply")
-	case "error", "abort", "insufficient_system_resource", "network_error":
+	case "error", "abort", "insufficient_system_resource", "network_error", "function_call_filter", "malformed_function_call":
 		if d.Fault == nil {
 			d.Fault = &wire.Fault{Kind: runtime.ErrUnavailable, Message: "the reply ended with the reason " + string(reason)}
 		}
@@ -100,11 +99,16 @@ func (d *decoder) finish(reason []byte) {
 func (d *decoder) message(c *wire.Cursor, whole bool) {
 	// Several fields may carry the same reasoning, which counts once.
 	before := d.Reasoning.Len()
-	var details []byte
+	var details, text []byte
+	flagged := false
 	for name := range c.Fields {
 		switch string(name) {
 		case "content":
-			d.content(c)
+			if c.Peek() == '[' {
+				d.parts(c)
+			} else {
+				text = c.Raw()
+			}
 		case "reasoning", "reasoning_content":
 			if text := c.Text(); len(text) > 0 && d.Reasoning.Len() == before {
 				d.Reasoning.Write(text)
@@ -117,6 +121,7 @@ func (d *decoder) message(c *wire.Cursor, whole bool) {
 		case "extra_content":
 			if c.Peek() == '{' {
 				d.extra = bytes.Clone(c.Raw())
+				flagged = flagsThought(d.extra)
 			}
 		case "refusal":
 			d.refusal = append(d.refusal, c.Text()...)
@@ -126,6 +131,12 @@ func (d *decoder) message(c *wire.Cursor, whole bool) {
 			}
 		}
 	}
+	// A flagged thought that has tags too is left to the tag filter, since the closing tag comes without the flag.
+	if text = c.Unquote(text); flagged && !whole && !bytes.HasPrefix(text, []byte("<th")) && !strings.HasPrefix(d.Text(), "<th") {
+		d.Reasoning.Write(text)
+	} else {
+		d.Say(text)
+	}
 	if len(details) > 0 && details[0] == '[' {
 		if text := d.addDetails(details); d.Reasoning.Len() == before {
 			d.Reasoning.WriteString(text)
@@ -133,12 +144,19 @@ func (d *decoder) message(c *wire.Cursor, whole bool) {
 	}
 }
 
-// content is a string or, from Mistral, a list of text and thinking parts.
-func (d *decoder) content(c *wire.Cursor) {
-	if c.Peek() != '[' {
-		d.Say(c.Text())
-		return
+// flagsThought reports whether Gemini's extra_content marks the text beside it as reasoning.
+func flagsThought(extra []byte) (flagged bool) {
+	c := wire.Read(extra)
+	for range c.Fields {
+		for name := range c.Fields {
+			flagged = flagged || string(name) == "thought" && c.Peek() == 't'
+		}
 	}
+	return flagged
+}
+
+// parts reads Mistral's content, a list of text and thinking.
+func (d *decoder) parts(c *wire.Cursor) {
 	for range c.Items {
 		var kind, text []byte
 		for name := range c.Fields {
@@ -173,72 +191,6 @@ func (d *decoder) thinking(c *wire.Cursor) {
 			}
 		}
 	}
-}
-
-const noIndex = -1
-
-func (d *decoder) call(c *wire.Cursor, whole bool) {
-	piece := wire.Call{Index: noIndex}
-	for name := range c.Fields {
-		switch string(name) {
-		case "index":
-			if c.Peek() != 'n' {
-				piece.Index = c.Int()
-			}
-		case "id":
-			piece.ID = c.String()
-		case "extra_content":
-			if c.Peek() == '{' {
-				piece.Extra = bytes.Clone(c.Raw())
-			}
-		case "function":
-			for name := range c.Fields {
-				switch string(name) {
-				case "name":
-					piece.Name = c.String()
-				case "arguments":
-					piece.Arguments = c.Raw()
-				}
-			}
-		}
-	}
-	if !bytes.HasPrefix(piece.Arguments, []byte("{")) {
-		piece.Arguments = c.Unquote(piece.Arguments)
-	}
-	call := d.continued(&piece)
-	if whole || call == nil {
-		call = &wire.Call{Index: piece.Index}
-		d.Calls = append(d.Calls, call)
-	}
-	if call.ID == "" {
-		call.ID = piece.ID
-	}
-	if piece.Name != call.Name {
-		call.Name += piece.Name
-	}
-	if piece.Extra != nil {
-		call.Extra = piece.Extra
-	}
-	call.Arguments = append(call.Arguments, piece.Arguments...)
-}
-
-// continued returns the call that a piece belongs to, or nil if it starts one.
-// Servers leave out or reuse both ids and indexes, so neither can be trusted alone.
-func (d *decoder) continued(piece *wire.Call) *wire.Call {
-	for _, call := range slices.Backward(d.Calls) {
-		otherIndex := piece.Index != noIndex && call.Index != noIndex && piece.Index != call.Index
-		otherID := piece.ID != "" && call.ID != "" && piece.ID != call.ID
-		if otherIndex || otherID {
-			continue
-		}
-		if piece.Name != "" && call.Name != "" && (piece.ID == "" || len(piece.Arguments) > 0) &&
-			bytes.HasSuffix(bytes.TrimSpace(call.Arguments), []byte("}")) && jsontext.Value(call.Arguments).IsValid() &&
-			(piece.Index == noIndex || len(piece.Arguments) > 0 || piece.Name != call.Name) {
-			return nil // that call is already whole
-		}
-		return call
-	}
-	return nil
 }
 
 func (d *decoder) Finish(dialect *wire.Dialect) []byte {

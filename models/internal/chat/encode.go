@@ -10,7 +10,7 @@ import (
 )
 
 // Format is the protocol.
-var Format = wire.Format{Path: "chat/completions", Encode: encode, NewDecoder: newDecoder}
+var Format = wire.Format{Path: "chat/completions", EndsWithDone: true, Encode: encode, NewDecoder: newDecoder}
 
 const (
 	cacheMarker = `,"cache_control":{"type":"ephemeral"}`

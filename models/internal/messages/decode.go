@@ -38,7 +38,10 @@ func (d *decoder) Event(c *wire.Cursor) bool {
 	var inner wire.Cursor
 	inner.Reset(content)
 	switch string(c.Unquote(kind)) {
-	case "content_block_start", "content_block_delta":
+	case "content_block_start":
+		delete(d.blocks, index) // some gateways use one index for every block
+		d.block(index, &inner)
+	case "content_block_delta":
 		d.block(index, &inner)
 	case "message_start", "message_delta":
 		d.Whole(&inner)
@@ -69,7 +72,7 @@ func (d *decoder) field(name []byte, c *wire.Cursor) {
 	case "stop_reason":
 		reason := c.String()
 		d.Complete = d.Complete || reason != ""
-		d.Truncated = reason == "max_tokens" || reason == "model_context_window_exceeded"
+		d.Truncated = d.Truncated || reason == "max_tokens" || reason == "model_context_window_exceeded"
 		if reason == "refusal" {
 			d.Refuse("")
 		}

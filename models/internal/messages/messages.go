@@ -78,8 +78,11 @@ func mark(b *wire.Body, d *wire.Dialect) *wire.Body {
 
 func encodeBlocks(b *wire.Body, m *runtime.Message, d *wire.Dialect) {
 	if m.Role == runtime.RoleTool {
-		b.Next().String(`{"type":"tool_result","tool_use_id":`, callID(m.CallID)).Bool(`,"is_error":`, m.Failed).
-			String(`,"content":[{"type":"text","text":`, m.Text).Raw(`}]}`)
+		b.Next().String(`{"type":"tool_result","tool_use_id":`, callID(m.CallID)).Bool(`,"is_error":`, m.Failed)
+		if strings.TrimSpace(m.Text) != "" {
+			b.String(`,"content":[{"type":"text","text":`, m.Text).Raw(`}]`)
+		}
+		b.Raw(`}`)
 		return
 	}
 	b.JSON("", d.State(m))

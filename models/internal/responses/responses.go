@@ -125,7 +125,9 @@ func (d *decoder) Event(c *wire.Cursor) bool {
 	case "response.completed", "response.incomplete", "response.failed", "response.done":
 		d.Whole(wire.Read(response))
 		d.Complete, d.Closed = true, true
-	case "error", "response.error", "":
+	case "error", "response.error":
+		d.Fault = cmp.Or(fault, &wire.Fault{})
+	case "":
 		d.Fault = fault
 	case "keepalive", "ping":
 		return false
@@ -169,6 +171,7 @@ func (d *decoder) Whole(c *wire.Cursor) {
 }
 
 type part struct {
+	Type    string `json:"type"`
 	Text    string `json:"text"`
 	Refusal string `json:"refusal"`
 }
@@ -204,9 +207,12 @@ func (d *decoder) item(raw []byte) {
 	default:
 		d.kept.Phase = item.Phase
 		for _, p := range item.Content {
-			if p.Refusal != "" {
+			switch thought := p.Type == "reasoning_text"; {
+			case p.Refusal != "":
 				d.Refuse(p.Refusal)
-			} else if !d.textStreamed {
+			case thought && !d.reasoningStreamed:
+				d.Reasoning.WriteString(p.Text)
+			case !thought && !d.textStreamed:
 				d.Say([]byte(p.Text))
 			}
 		}

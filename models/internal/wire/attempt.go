@@ -75,7 +75,7 @@ func (x *exchange) run(ctx context.Context, request *runtime.Request, dialect *D
 	switch {
 	case x.draft.Complete:
 		return nil
-	case x.dog.barked.Load():
+	case x.dog.barked.Load() && !x.draft.Closed:
 		return x.stalled()
 	case errors.Is(err, errTooLarge) || errors.Is(err, sse.ErrTooLarge):
 		return &Fault{Kind: runtime.ErrRejected, cause: err}
@@ -104,7 +104,7 @@ func (x *exchange) readEvents(ctx context.Context, body io.Reader) error {
 	}
 	x.dog.hurry(lingering)
 	_, _ = io.Copy(io.Discard, body) // a failure costs only the connection
-	return nil
+	return io.EOF
 }
 
 func (x *exchange) readEvent(event sse.Event) error {
@@ -114,19 +114,29 @@ func (x *exchange) readEvent(event sse.Event) error {
 	case string(event.Name) == "error":
 		x.draft.Fault = cmp.Or(ReadFault(&x.cursor), &Fault{})
 	case first == '[' && string(bytes.TrimSpace(event.Data)) == "[DONE]":
-		x.draft.Complete, x.draft.Closed = true, true
+		x.draft.Complete, x.draft.Closed = x.draft.Complete || x.Format.EndsWithDone, true
+	case first == '[': // Gemini wraps an error in a list
+		x.draft.Fault = ReadFault(&x.cursor)
+		return errMalformed
 	case first != '{':
 		return errMalformed
 	default:
 		if x.decoder.Event(&x.cursor) {
 			x.dog.allow(x.IdleTimeout)
 		}
-		if err := x.cursor.Err(); err != nil {
-			x.draft.Complete = false
-			return err
-		}
+		return x.check(event.Data)
 	}
 	return nil
+}
+
+// check follows the decoding of an object.
+func (x *exchange) check(object []byte) error {
+	if x.draft.Fault != nil {
+		x.draft.Fault.readBeside(object)
+	}
+	err := x.cursor.Err()
+	x.draft.Complete = x.draft.Complete && err == nil
+	return err
 }
 
 func (x *exchange) readWhole(body io.Reader) error {
@@ -139,13 +149,14 @@ func (x *exchange) readWhole(body io.Reader) error {
 	} else if err != nil {
 		return err
 	}
-	if x.cursor.Reset(pooled.Bytes); x.cursor.Peek() != '{' {
-		return nil
+	switch x.cursor.Reset(pooled.Bytes); x.cursor.Peek() {
+	case '{':
+		x.decoder.Whole(&x.cursor)
+		return x.check(pooled.Bytes)
+	case '[':
+		x.draft.Fault = ReadFault(&x.cursor)
 	}
-	x.decoder.Whole(&x.cursor)
-	err = x.cursor.Err()
-	x.draft.Complete = x.draft.Complete && err == nil
-	return err
+	return nil
 }
 
 // refused reads an HTTP error.

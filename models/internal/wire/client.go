@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/runtime/modelerr"
 )
 
 const (
@@ -135,7 +136,7 @@ func (c *Client) explain(fault *Fault, request *runtime.Request, reply *runtime.
 	if errors.Is(fault.Kind, runtime.ErrAuth) {
 		fault.advice = c.KeyAdvice
 	}
-	message := fault.publicMessage(c.Key, private)
+	message := modelerr.Scrub(fault.Message, c.Key, private...)
 	if message != "" && fault.advice != "" {
 		message = strings.TrimSuffix(message, ".") + "; "
 	}

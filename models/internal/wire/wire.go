@@ -15,6 +15,8 @@ type Format struct {
 	Path string
 	// Headers go with every request.
 	Headers map[string]string
+	// EndsWithDone is set if "[DONE]" shows that a reply is whole. In other formats only a gateway writes it.
+	EndsWithDone bool
 	// Encode writes a request's body.
 	Encode func(*Body, *runtime.Request, *Dialect)
 	// NewDecoder returns a decoder that fills in the draft.
