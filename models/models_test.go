@@ -34,6 +34,7 @@ func TestANameCanStandForAConfig(t *testing.T) {
 	var config models.Config
 	want.NoError(t, yaml.Unmarshal([]byte("{name: a/b, max_wait: 2s, fallback: c/d, routes: {plan: e/f, x: {name: g/h, fallback: [i/j, {name: k/l}]}}}"), &config))
 	want.Equal(t, "config", fmt.Sprint(config, config.MaxWait, config.Fallback, config.Routes, config.Routes["x"].Fallback), "a/b 2s [c/d] map[plan:e/f x:g/h] [i/j k/l]")
+	want.In(t, fmt.Sprint(yaml.Unmarshal([]byte("[a/b, c/d]"), &config)), "fallback")
 }
 
 func TestABadConfigNamesItsFix(t *testing.T) {

@@ -72,6 +72,7 @@ func TestRareShapesOfAFailureHaveTheirKind(t *testing.T) {
 		"an error without a wrapper":   {"chat", whole(200, `{"object":"error","message":"No such role.","code":400}`), runtime.ErrRejected},
 		"a list of errors":             {"chat", whole(200, exhausted), runtime.ErrRateLimit},
 		"a list of errors as an event": {"chat", stream(events(exhausted)), runtime.ErrRateLimit},
+		"an error in place of data":    {"chat", stream(`error: {"code":400,"message":"the request exceeds the available context size"}` + "\n\n" + events("[DONE]")), runtime.ErrOverflow},
 		"moderation":                   {"chat", fail(403, "", `m requires moderation on OpenAI. Your input was flagged for "violence".`), runtime.ErrRefusal},
 		"another word for overflow":    {"chat", fail(400, "", "Your request exceeded model token limit: 8192"), runtime.ErrOverflow},
 		"a code beside the message":    {"responses", stream(events(`{"type":"error","code":"insufficient_quota","message":"Check your plan."}`)), runtime.ErrQuota},

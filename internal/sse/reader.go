@@ -76,6 +76,8 @@ func (r *Reader) Next() (Event, error) {
 			return Event{}, ErrTooLarge
 		case string(field) == "data":
 			r.data = append(append(r.data, value...), '\n')
+		case string(field) == "error": // llama.cpp has sent failures in a field of its own
+			r.name, r.data = append(r.name[:0], field...), append(append(r.data[:0], value...), '\n')
 		}
 	}
 }
