@@ -5,13 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"text/template"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/deputy/deputy/internal/jsonreply"
-	"github.com/deputy/deputy/internal/thinking"
 )
 
 const reasoningField = "reasoning"
@@ -83,97 +79,4 @@ func (o *output) formFor(info ModelInfo) form {
 		return o.terse
 	}
 	return o.spelled
-}
-
-// outputReader reads one reply. A nil one reads free text.
-type outputReader struct {
-	*output
-	json   jsonreply.Reader
-	filter thinking.Filter
-	text   strings.Builder
-}
-
-func (o *output) newReader() *outputReader {
-	if o == nil {
-		return nil
-	}
-	return &outputReader{output: o, json: jsonreply.Reader{Field: o.Field}, filter: thinking.Filter{Leading: true}}
-}
-
-// write returns the part of a chunk that the user may see.
-func (r *outputReader) write(chunk string) string {
-	if r == nil {
-		return chunk
-	}
-	text := r.filter.Write(r.json.Write(chunk))
-	r.text.WriteString(text)
-	return text
-}
-
-// finish replaces the reply's raw text with the public one. If the reply is meant as the answer, it is judged.
-func (r *outputReader) finish(ctx context.Context, reply *answer, final bool, show func(string)) jsontext.Value {
-	rest := r.filter.Close()
-	reply.Text = r.text.String()
-	object, err := r.json.Object()
-	if err == nil {
-		reply.Reasoning = paragraphs(reply.Reasoning, jsonreply.Text(jsonreply.Get(object, reasoningField)))
-		object = without(object, reasoningField)
-	}
-	if !final {
-		return nil
-	}
-	if err != nil && reply.Truncated || errors.Is(err, jsonreply.ErrUnfinished) {
-		err = ErrTruncated
-	}
-	if err == nil && r.Field != "" {
-		object, rest, err = r.readField(object, rest)
-	} else if err == nil {
-		reply.echo = string(object)
-		object, rest, err = r.readObject(object)
-	}
-	if err == nil && r.Check != nil {
-		var stop Stop
-		stop, err = r.Check(ctx, reply.Text+rest, object)
-		reply.stop = cmp.Or(stop, reply.stop)
-	}
-	if reply.flaw = err; err != nil {
-		return nil
-	}
-	reply.Text += rest
-	show(rest)
-	return object
-}
-
-// readField returns the object and the text of Field that has not been streamed.
-func (r *outputReader) readField(object jsontext.Value, rest string) (jsontext.Value, string, error) {
-	members := jsonreply.Members(object)
-	for i, m := range members {
-		if m.Name != r.Field {
-			continue
-		}
-		if kind := m.Value.Kind(); kind == '{' || kind == '[' {
-			rest = jsonreply.Text(without(m.Value, reasoningField))
-		} else if kind == '0' {
-			rest = string(m.Value)
-		}
-		members[i].Value = jsonreply.Quote(r.text.String() + rest)
-	}
-	if strings.TrimSpace(r.text.String()+rest) == "" {
-		return nil, "", fmt.Errorf("%q is empty", r.Field)
-	}
-	return jsonreply.Join('{', members), rest, nil
-}
-
-func (r *outputReader) readObject(object jsontext.Value) (jsontext.Value, string, error) {
-	object, err := r.public.Check(object)
-	if err != nil || r.template == nil {
-		return object, string(object), err
-	}
-	fields := map[string]string{}
-	for _, m := range jsonreply.Members(object) {
-		fields[m.Name] = jsonreply.Text(m.Value)
-	}
-	var text strings.Builder
-	err = r.template.Execute(&text, fields)
-	return object, text.String(), err
 }

@@ -57,6 +57,10 @@ func TestInlineReasoningIsRemovedAtEverySplit(t *testing.T) {
 		"a stray ` HIDDEN-41</think>Run `ls`.":                                 "Run `ls`.",
 		"```\nHIDDEN-41</think>Done.":                                          "Done.",
 		"<think>say `</think>` or \"</think>\" HIDDEN-41</think>Done.":         "Done.",
+		"HIDDEN-41, so I say \"no\"</think>\"No\" it is.":                      `"No" it is.`,
+		"HIDDEN-41 type ` here</think>Press the ` key.":                        "Press the ` key.",
+		"Well then <think> so HIDDEN-41.</think>Done.":                         "Done.",
+		"Done.\n<think>HIDDEN-41":                                              "Done.\n",
 		"[THINK]HIDDEN-41[/THINK][a link](x)":                                  "[a link](x)",
 		"<|channel|>analysis<|message|>HIDDEN-41<|channel|>final<|message|>Hi": "Hi",
 	} {
@@ -69,6 +73,9 @@ func TestTagsInCodeAreText(t *testing.T) {
 		"1. Remove `<think>` from the logs. 2. Redeploy.",
 		"Strip `<think>` and `</think>`, then \"<think>\".",
 		"Example:\n```html\n<think>a</think>\n```\nDone.\n",
+		"It wraps notes in <think> tags, and ends them with </think>. Odd.",
+		"Tags: <think>\n2. Redeploy.",
+		"Type \"<think>abc</think>\" or\n~~~\n<think>a</think>\n~~~",
 		"  a < b and [1] <thin",
 	} {
 		everySplit(t, nil, reply, reply)
@@ -79,19 +86,23 @@ func TestOnlyTheFinalAnswerComesOutAtEverySplit(t *testing.T) {
 	const shell = "Run:\n```sh\nls {a}\n```"
 	const fenced = "Sure {team}!\n```json\n{\"reasoning\":\"HIDDEN-41\",\"final_answer\":\"Run:\\n```sh\\nls {a}\\n```\"}\n"
 	for reply, expected := range map[string]string{
-		`{"reasoning":"HIDDEN-41","final_answer":"Caf\u00e9 \ud83d\ude80 é🚀 \"q\""}`:  `Café 🚀 é🚀 "q"`,
-		`{"final_answer":"Go.","reasoning":"HIDDEN-41"}`:                              "Go.",
-		`{"reasoning":{"final_answer":"HIDDEN-41"},"final_answer":"Go."}`:             "Go.",
-		`{"reasoning":"{\"final_answer\":\"HIDDEN-41\"}","final_answer":"Go."}`:       "Go.",
-		`Draft: {"final_answer":"HIDDEN-41"}</think>{"final_answer":"Go."}`:           "Go.",
-		`<think>{"final_answer":"HIDDEN-41"}</think>{"final_answer":"Go."}`:           "Go.",
-		`{"final_answer":"<think>HIDDEN-41</think>\nGo."}`:                            "Go.",
-		"{\"final_answer\":\"Remove `<think>` and </think> here.\"}":                  "Remove `<think>` and </think> here.",
-		"{\"final_answer\": \"One\nC:\\users \\d\",\n}":                               "One\nC:\\users \\d",
-		`{"final_answer":["Export","Import"]}`:                                        "- Export\n- Import",
-		`{"final_answer":{"goal":"Move","reasoning":"HIDDEN-41","steps":["Export"]}}`: "- goal: Move\n- steps:\n  - Export",
-		fenced + "```\nAnything else?":                                                shell,
-		fenced:                                                                        shell,
+		`{"reasoning":"HIDDEN-41","final_answer":"Caf\u00e9 \ud83d\ude80 é🚀 \"q\""}`:              `Café 🚀 é🚀 "q"`,
+		`{"final_answer":"Go.","reasoning":"HIDDEN-41"}`:                                          "Go.",
+		`{"reasoning":{"final_answer":"HIDDEN-41"},"final_answer":"Go."}`:                         "Go.",
+		`{"reasoning":"{\"final_answer\":\"HIDDEN-41\"}","final_answer":"Go."}`:                   "Go.",
+		`Draft: {"final_answer":"HIDDEN-41"}</think>{"final_answer":"Go."}`:                       "Go.",
+		`<think>{"final_answer":"HIDDEN-41"}</think>{"final_answer":"Go."}`:                       "Go.",
+		`{"final_answer":"<think>HIDDEN-41</think>\nGo."}`:                                        "Go.",
+		"{\"final_answer\":\"Remove `<think>` and </think> here.\"}":                              "Remove `<think>` and </think> here.",
+		"{\"final_answer\": \"One\nC:\\users \\d\",\n}":                                           "One\nC:\\users \\d",
+		`{"final_answer":"1. Go\n<think>HIDDEN-41</think>2. Stop"}`:                               "1. Go\n2. Stop",
+		`{"final_answer":["<think>HIDDEN-41</think>Go",{"step":"Stop","reasoning":"HIDDEN-41"}]}`: "- Go\n- step: Stop",
+		`{"final_answer":"{\"reasoning\":\"HIDDEN-41\",\"final_answer\":\"Go.\"}"}`:               "Go.",
+		`{"final_answer":"{team}: go."}`:                                                          "{team}: go.",
+		`{"final_answer":["Export","Import"]}`:                                                    "- Export\n- Import",
+		`{"final_answer":{"goal":"Move","reasoning":"HIDDEN-41","steps":["Export"]}}`:             "- goal: Move\n- steps:\n  - Export",
+		fenced + "```\nAnything else?":                                                            shell,
+		fenced:                                                                                    shell,
 	} {
 		everySplit(t, chainOfThought, reply, expected)
 	}
@@ -102,7 +113,7 @@ func TestStreamedEqualsUnstreamedHoweverAReplyIsCut(t *testing.T) {
 		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(list), 0, 12), func(s []string) string { return strings.Join(s, "") })
 	}
 	prose := pieces("a", " ", "\n", "<", ">", "[", "é", "🚀", "{", "}", "think", "<thin", "/", "`x`", `"`, "\n```\n<think>\n```\n")
-	escaped := pieces("a", " ", `\n`, `\"`, `\\`, `\u00e9`, `\ud83d\ude80`, `\ud83d`, "é", "🚀", "{", "}", ",", "`<think>`", "\n", `\x`)
+	escaped := pieces("a", " ", `\n`, `\"`, `\\`, `\u00e9`, `\ud83d\ude80`, `\ud83d`, "é", "🚀", "{", "}", ",", "`<think>`", "\n", `\x `)
 	rapid.Check(t, func(rt *rapid.T) {
 		var output *runtime.Output
 		reply := "A" + prose.Draw(rt, "answer")
@@ -150,6 +161,17 @@ func TestTextIsHeldUntilAReplyShowsTheModelsKind(t *testing.T) {
 	}
 }
 
+func TestADraftIsNotShownEvenByAModelThatSeemedPlain(t *testing.T) {
+	model := script.New(t, script.Say(`Draft: {"final_answer":"`+secret+`"}`, ` no.</think>`, `{"final_answer":"Go."}`))
+	want.Equal(t, "streamed", mustRun(t, runtime.Config{Model: model, Output: chainOfThought}).streamed, "Go.")
+}
+
+func TestAModelDeclaredToBeginInAThoughtMustEndIt(t *testing.T) {
+	model := script.New(t, script.Say(secret), script.Say(secret, "</think>Hi."))
+	model.ModelInfo.Thinking = runtime.ThinkingUnopened
+	want.Equal(t, "streamed", mustRun(t, runtime.Config{Model: model}).streamed, "Hi.")
+}
+
 func TestAReplyWithNoAnswerIsRetriedOnceAndNeverShown(t *testing.T) {
 	for _, reply := range []runtime.Reply{
 		{Text: "<think>Perhaps " + secret + " first, then", Truncated: true},
@@ -159,6 +181,7 @@ func TestAReplyWithNoAnswerIsRetriedOnceAndNeverShown(t *testing.T) {
 		{Text: `{"reasoning":"I would put "final_answer":"` + secret + `"}`},
 		{Text: `{"reasoning":"` + secret, Truncated: true},
 		{Text: secret + ", in plain words"},
+		{Text: `{"final_answer":"` + secret + `</think>Go."}`},
 		{Reasoning: secret},
 	} {
 		model := unfamiliar(t, script.Reply(reply), script.Reply(reply))

@@ -88,12 +88,13 @@ func (r *run) begin(history []Message) error {
 	}
 	r.given, r.history = slices.Clip(repaired), repaired
 
-	wanted := slices.DeleteFunc(slices.Concat(r.agent.config.Contexts, r.parent.contexts), func(c contexts.Context) bool {
+	// A context that is configured on both this agent and its parent is read once.
+	wanted := slices.DeleteFunc(slices.Clone(r.agent.config.Contexts), func(c contexts.Context) bool {
 		return c.Name != "" && slices.ContainsFunc(r.blocks, func(b contexts.Block) bool {
-			return b.Name == c.Name && b.Reaches(r.stamp.Agent)
+			return b.Name == c.Name && b.Reaches(r.stamp.Agent) && (b.Compute != nil && c.Compute != nil || b.Text == c.Text)
 		})
 	})
-	blocks, err := contexts.Resolve(r.ctx, wanted...)
+	blocks, err := contexts.Resolve(r.ctx, append(wanted, r.parent.contexts...)...)
 	r.blocks = append(r.blocks, blocks...)
 	r.own = slices.DeleteFunc(slices.Clone(r.blocks), func(b contexts.Block) bool { return !b.Reaches(r.stamp.Agent) })
 	if system != "" {

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -28,12 +29,18 @@ func HideThinking(model Model) Model {
 	if _, wrapped := model.(*discreetModel); wrapped {
 		return model
 	}
-	return &discreetModel{model: model}
+	m := &discreetModel{model: model}
+	m.doubt.Store(1)
+	return m
 }
 
+// doubtAfterUnopened is high because some models think only on some turns.
+const doubtAfterUnopened = 20
+
 type discreetModel struct {
-	model   Model
-	learned atomic.Uint32
+	model Model
+	// doubt is how many more replies must begin outside a thought before text streams at once.
+	doubt atomic.Int64
 }
 
 func (m *discreetModel) Info(ctx context.Context) ModelInfo {
@@ -47,33 +54,34 @@ func (m *discreetModel) Generate(ctx context.Context, request *Request, stream f
 	if kind == ThinkingHidden {
 		return m.model.Generate(ctx, request, stream)
 	}
-	kind = max(kind, Thinking(m.learned.Load()))
-	filter := thinking.Filter{Hold: kind != ThinkingTagged, JSON: request.Format != nil || request.wantsJSON}
+	// Prose in front of expected JSON is never shown, so holding it costs nothing, and it may hold a draft.
+	wantsJSON := request.Format != nil || request.wantsJSON
+	suspect := kind == ThinkingUnopened || kind == ThinkingUnknown && m.doubt.Load() > 0
+	filter := thinking.Filter{Hold: suspect || wantsJSON, JSON: wantsJSON}
 	reply, err := m.model.Generate(ctx, request, func(chunk string) {
 		if text := filter.Write(chunk); text != "" {
 			stream(text)
 		}
 	})
+	filter.CutOff = err != nil || reply.Truncated
 	rest := filter.Close()
-	switch cutOff := err != nil || reply.Truncated; {
-	case filter.Hold && cutOff:
-		// Its closing tag may have been yet to come.
+	switch {
+	case filter.Hold && (filter.CutOff || kind == ThinkingUnopened && reply.Reasoning == ""):
+		// The tag that would have ended the thought never came.
 		reply.Text, reply.Reasoning = "", reply.Reasoning+reply.Text
 		return reply, err
 	case filter.Unopened:
-		m.learned.Store(uint32(ThinkingUnopened))
-	case filter.Tagged || reply.Reasoning != "" || rest != "" && !filter.Verbatim:
-		m.learned.CompareAndSwap(uint32(ThinkingUnknown), uint32(ThinkingTagged))
+		m.doubt.Store(doubtAfterUnopened)
+	case suspect && (filter.Tagged || reply.Reasoning != "" || rest != "" && !filter.Verbatim):
+		m.doubt.Add(-1)
 	}
 	if rest != "" && err == nil {
 		stream(rest)
 	}
 	if filter.Tagged {
-		whole := thinking.Filter{Hold: true, JSON: filter.JSON}
+		whole := thinking.Filter{Hold: true, JSON: wantsJSON, CutOff: filter.CutOff}
 		reply.Text = whole.Write(reply.Text) + whole.Close()
-		if reply.Reasoning == "" {
-			reply.Reasoning = whole.Reasoning()
-		}
+		reply.Reasoning = cmp.Or(reply.Reasoning, whole.Reasoning())
 	}
 	return reply, err
 }

@@ -39,11 +39,7 @@ func repair(history []Message, ids *callIDs) (repaired []Message, system string,
 	}
 	repaired = make([]Message, 0, len(history)+4)
 	var systems []string
-	type place struct {
-		id string
-		at int
-	}
-	var unanswered []place
+	unanswered := map[string][]int{} // by the id that the caller used: where its result belongs
 	for i := range history {
 		m := history[i]
 		if err := m.check(); err != nil {
@@ -57,17 +53,17 @@ func repair(history []Message, ids *callIDs) (repaired []Message, system string,
 			systems = append(systems, m.Text)
 		case m.Role == RoleTool:
 			// A result whose call was cut from the history has nothing to be attached to.
-			if k := slices.IndexFunc(unanswered, func(p place) bool { return p.id == m.CallID }); k >= 0 {
-				result := &repaired[unanswered[k].at]
+			if places := unanswered[m.CallID]; len(places) > 0 {
+				result := &repaired[places[0]]
 				result.Text, result.Failed = resultText(m.Text), m.Failed
-				unanswered = slices.Delete(unanswered, k, k+1)
+				unanswered[m.CallID] = places[1:]
 			}
 		case len(m.Calls) > 0:
-			unanswered = unanswered[:0]
+			unanswered = map[string][]int{}
 			m.Calls = slices.Clone(m.Calls)
 			repaired = append(repaired, m)
 			for k, call := range m.Calls {
-				unanswered = append(unanswered, place{call.ID, len(repaired)})
+				unanswered[call.ID] = append(unanswered[call.ID], len(repaired))
 				m.Calls[k] = ToolCall{ID: ids.unique(call.ID), Name: portableName(call.Name), Arguments: replayable(call.Arguments)}
 				repaired = append(repaired, Message{Role: RoleTool, CallID: m.Calls[k].ID, Text: cancelledResult, Failed: true})
 			}

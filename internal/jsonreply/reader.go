@@ -23,6 +23,8 @@ var (
 	ErrMalformed  = errors.New("the JSON object is malformed")
 )
 
+const maxDepth = 64
+
 type state uint8
 
 const (
@@ -49,6 +51,7 @@ type Reader struct {
 	start   int  // where the current string's content starts
 	digits  int  // of a \u escape
 	isKey   bool
+	inPath  bool // this word has had a stray backslash, so in C:\data\new the \n may be no line break
 	atField bool // the current top-level member is Field
 	found   bool
 	sent    int // object[sent:ready] is text of Field that has yet to be returned
@@ -57,7 +60,7 @@ type Reader struct {
 
 // Write takes the next chunk and returns the new text of Field, if that is a string.
 func (r *Reader) Write(chunk string) string {
-	if r.streaming() && r.state == inString && r.sent == len(r.object) && plain(chunk) {
+	if r.streaming() && r.state == inString && r.sent == len(r.object) && !r.inPath && plain(chunk) {
 		r.object = append(r.object, chunk...)
 		r.sent, r.ready = len(r.object), len(r.object)
 		return chunk
@@ -146,7 +149,10 @@ func (r *Reader) structure(c byte) {
 			r.sent, r.ready = r.start, r.start
 		}
 	case '{', '[':
-		r.depth++
+		if r.depth++; r.depth > maxDepth {
+			r.state = broken
+			return
+		}
 	case '}', ']':
 		if r.last == ',' {
 			r.object = r.object[:len(r.object)-1]
@@ -163,6 +169,7 @@ func (r *Reader) structure(c byte) {
 }
 
 func (r *Reader) character(c byte) {
+	r.inPath = r.inPath && !isSpace(c) && c != '"'
 	switch {
 	case c == '"':
 		r.advance()
@@ -190,6 +197,8 @@ func (r *Reader) escape(c byte) {
 	switch {
 	case c == 'u':
 		r.object, r.state, r.digits = append(r.object, c), inUnicode, 0
+	case r.inPath && strings.IndexByte("bfnrt", c) >= 0:
+		r.state = broken
 	case strings.IndexByte(`"\/bfnrt`, c) >= 0:
 		r.object = append(r.object, c)
 		r.advance()
@@ -197,7 +206,7 @@ func (r *Reader) escape(c byte) {
 		r.object[len(r.object)-1] = c
 		r.advance()
 	default:
-		r.object = append(r.object, '\\')
+		r.object, r.inPath = append(r.object, '\\'), true
 		r.character(c)
 	}
 }
@@ -207,6 +216,7 @@ func (r *Reader) unicode(c byte) {
 		// Not an escape after all, as in C:\users.
 		at := len(r.object) - r.digits - 1
 		r.object, r.state = append(r.object[:at], `\`+string(r.object[at:])...), inString
+		r.inPath = true
 		r.character(c)
 		return
 	}

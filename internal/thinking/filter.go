@@ -1,7 +1,7 @@
 // Package thinking removes the reasoning that models write into their text
 // between tags such as <think> and </think>, however the text is cut into chunks.
 //
-// A tag is ordinary text inside a code span or fenced block, or between quotes.
+// A tag that is only mentioned stays: in code, in quotes, or in the middle of a sentence.
 package thinking
 
 import "strings"
@@ -21,9 +21,8 @@ var tags = []tag{
 }
 
 const (
-	fence    = "```"
 	space    = " \t\r\n"
-	triggers = "<[`\n"
+	triggers = "<[`~\n"
 )
 
 // Filter reads one reply. The zero value passes text on as soon as it is clean.
@@ -32,23 +31,21 @@ type Filter struct {
 	Hold bool
 	// JSON passes on untouched a reply that opens with a JSON object.
 	JSON bool
-	// Leading looks for a thought only at the very start.
-	Leading bool
+	// CutOff, set before Close, says that a tag which has not closed may have been about to.
+	CutOff bool
 
-	// Tagged is set once a tag was met, and Unopened if the first one closed a thought.
+	// Tagged is set once a tag was met, and Unopened if one closed a thought that none had opened.
 	Tagged, Unopened bool
-	// Verbatim is set once JSON or Leading has ended the search for tags.
+	// Verbatim is set once JSON has ended the search for tags.
 	Verbatim bool
 
 	pending   []byte // input that cannot be judged yet
 	out       []byte
 	thought   []byte
-	previous  byte
+	place     place
 	inThought bool
-	inSpan    bool
-	inFence   bool
 	started   bool // some text other than white space has been accepted
-	deferred  bool // only the end can tell whether a tag is inside code
+	deferred  bool // only the end can tell whether a tag is meant or mentioned
 }
 
 // Split returns a whole reply's text and its reasoning.
@@ -71,7 +68,7 @@ func (f *Filter) Write(chunk string) string {
 		return chunk
 	}
 	if f.started && !f.Hold && !f.inThought && len(f.pending) == 0 && !strings.ContainsAny(chunk, triggers) {
-		f.previous = chunk[len(chunk)-1]
+		f.place.pass(chunk)
 		return chunk
 	}
 	f.pending = append(f.pending, chunk...)
@@ -87,9 +84,6 @@ func (f *Filter) Write(chunk string) string {
 // Close returns the rest of the text. A thought that never closed stays hidden.
 func (f *Filter) Close() string {
 	f.scan(true)
-	if !f.started {
-		return ""
-	}
 	return f.flush()
 }
 
@@ -104,12 +98,16 @@ func (f *Filter) flush() string {
 
 func (f *Filter) scan(final bool) {
 	rest := string(f.pending)
+	if final {
+		f.place.survey(rest)
+	}
 	for rest != "" {
 		n := f.step(rest, final)
 		if n == 0 {
 			break
 		}
-		f.previous, rest = rest[n-1], rest[n:]
+		f.place.pass(rest[:n])
+		rest = rest[n:]
 	}
 	f.pending = append(f.pending[:0], rest...)
 }
@@ -128,19 +126,16 @@ func (f *Filter) step(s string, final bool) int {
 	switch {
 	case found != nil:
 		return f.tag(found, s, final)
-	case s[0] == '`':
-		n := len(s) - len(strings.TrimLeft(s, "`"))
-		if n == len(s) && !final {
+	case s[0] == '`' || s[0] == '~':
+		after := strings.TrimLeft(s, s[:1])
+		if after == "" && !final {
 			return 0
 		}
-		if n >= len(fence) {
-			f.inFence, f.inSpan = !f.inFence, false
-		} else {
-			f.inSpan = !f.inSpan
-		}
-		return f.accept(s[:n])
+		marker := s[:len(s)-len(after)]
+		f.place.mark(marker, after)
+		return f.accept(marker)
 	case s[0] == '\n':
-		f.inSpan = false
+		f.place.newLine()
 	}
 	if next := strings.IndexAny(s[1:], triggers); next >= 0 {
 		return f.accept(s[:next+1])
@@ -156,11 +151,11 @@ func (f *Filter) opening(s string, final bool) (n int, done bool) {
 		}
 		return n, true
 	}
-	const jsonFence = fence + "json"
+	const jsonFence = "```json"
 	if f.JSON && !final && len(s) < len(jsonFence) && strings.HasPrefix(jsonFence, s) {
 		return 0, true
 	}
-	if f.Leading || f.JSON && (s[0] == '{' || strings.HasPrefix(s, jsonFence)) {
+	if f.JSON && (s[0] == '{' || strings.HasPrefix(s, jsonFence)) {
 		f.Verbatim, f.Hold = true, false
 		return f.accept(s), true
 	}
@@ -168,14 +163,17 @@ func (f *Filter) opening(s string, final bool) (n int, done bool) {
 }
 
 func (f *Filter) tag(t *tag, s string, final bool) int {
-	after := s[len(t.text):]
-	quote := f.previous == '"' || f.previous == '\''
-	if !final && (f.inFence || f.inSpan || quote && after == "") {
-		f.deferred = f.inFence || f.inSpan
-		return 0
-	}
-	if quote && after != "" && after[0] == f.previous || f.inCode(after) {
-		return f.accept(t.text)
+	midLine := t.opens && f.started && !f.inThought && f.place.before[1] != '\n'
+	if midLine || f.place.doubtful() {
+		if f.deferred = !final; f.deferred {
+			return 0
+		}
+		if n := f.place.mention(t, s); n > 0 {
+			return f.accept(s[:n])
+		}
+		if midLine && !f.CutOff && !f.place.closerIn(s) {
+			return f.accept(t.text)
+		}
 	}
 	switch {
 	case t.opens && !f.started:
@@ -184,19 +182,8 @@ func (f *Filter) tag(t *tag, s string, final bool) int {
 		f.Unopened, f.Hold, f.started = true, false, false
 		f.thought, f.out = append(f.thought, f.out...), f.out[:0]
 	}
-	f.Tagged, f.inThought, f.inSpan, f.inFence = true, t.opens, false, false
+	f.Tagged, f.inThought, f.place.inSpan, f.place.fence = true, t.opens, false, 0
 	return len(t.text)
-}
-
-// inCode reports whether the open span or fence really closes in what follows.
-// A stray backtick in a thought must not disguise the tag that ends it.
-func (f *Filter) inCode(after string) bool {
-	if f.inFence {
-		return strings.Count(after, fence)%2 == 1
-	}
-	line, _, _ := strings.Cut(after, "\n")
-	runs := strings.FieldsFunc(line, func(r rune) bool { return r != '`' })
-	return f.inSpan && len(runs)%2 == 1
 }
 
 func (f *Filter) accept(s string) int {

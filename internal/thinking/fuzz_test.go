@@ -1,18 +1,20 @@
 package thinking_test
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/deputy/deputy/internal/thinking"
 )
 
 func FuzzChunksNeverChangeTheText(f *testing.F) {
-	for _, reply := range []string{"<think>a</think>b <", "a</think>b", "`<think>` b", "```\n</think>\n```", `"<think>"`, " {\"a\":\"<think>\"}", "```json"} {
-		f.Add(reply, uint8(1), true, false)
-		f.Add(reply, uint8(2), false, true)
+	for _, reply := range []string{"<think>a</think>b <", "a</think>b", "`<think>` b", "```\n</think>\n```", `"<think>"`, " {\"a\":\"<think>\"}", "```json", "in <think> tags, \"<think>a</think>\"", "~~~\n<think>\n~~~"} {
+		f.Add(reply, uint8(1), true)
+		f.Add(reply, uint8(2), false)
 	}
-	f.Fuzz(func(t *testing.T, reply string, size uint8, json, leading bool) {
-		whole := thinking.Filter{Hold: true, JSON: json, Leading: leading}
+	f.Fuzz(func(t *testing.T, reply string, size uint8, json bool) {
+		whole := thinking.Filter{Hold: true, JSON: json}
 		cut, text := whole, ""
 		expected := whole.Write(reply) + whole.Close()
 		for rest := reply; rest != ""; {
@@ -23,4 +25,15 @@ func FuzzChunksNeverChangeTheText(f *testing.F) {
 			t.Fatalf("in chunks %q, whole %q", text, expected)
 		}
 	})
+}
+
+func BenchmarkManyMentionedTags(b *testing.B) {
+	for _, count := range []int{10_000, 100_000} {
+		reply := "`" + strings.Repeat("<think> ", count) + "`" + strings.Repeat("\n```\n</think>\n```", count)
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			for b.Loop() {
+				thinking.Split(reply)
+			}
+		})
+	}
 }

@@ -1,0 +1,139 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/thinking"
+)
+
+// outputReader reads one reply. A nil one reads free text.
+type outputReader struct {
+	*output
+	json   jsonreply.Reader
+	filter thinking.Filter
+	text   strings.Builder // what has been shown
+	nested strings.Builder // a Field that opens with a brace, and so may be the whole object again
+}
+
+func (o *output) newReader() *outputReader {
+	if o == nil {
+		return nil
+	}
+	return &outputReader{output: o, json: jsonreply.Reader{Field: o.Field}}
+}
+
+// write returns the part of a chunk that the user may see.
+func (r *outputReader) write(chunk string) string {
+	if r == nil {
+		return chunk
+	}
+	text := r.filter.Write(r.json.Write(chunk))
+	if r.filter.Unopened {
+		return ""
+	}
+	if r.nested.Len() > 0 || r.text.Len() == 0 && strings.HasPrefix(strings.TrimSpace(text), "{") {
+		r.nested.WriteString(text)
+		return ""
+	}
+	r.text.WriteString(text)
+	return text
+}
+
+// finish replaces the reply's raw text with the public one. If the reply is meant as the answer, it is judged.
+func (r *outputReader) finish(ctx context.Context, reply *answer, final bool, show func(string)) jsontext.Value {
+	rest := r.nested.String() + r.filter.Close()
+	reply.Text = r.text.String()
+	object, err := r.json.Object()
+	if err == nil {
+		reply.Reasoning = paragraphs(reply.Reasoning, jsonreply.Text(jsonreply.Get(object, reasoningField)))
+		object = without(object, reasoningField)
+	}
+	if !final {
+		return nil
+	}
+	if err != nil && reply.Truncated || errors.Is(err, jsonreply.ErrUnfinished) {
+		err = ErrTruncated
+	}
+	if err == nil && r.Field != "" {
+		object, rest, err = r.readField(object, rest)
+	} else if err == nil {
+		reply.echo = string(object)
+		object, rest, err = r.readObject(object)
+	}
+	if err == nil && r.Check != nil {
+		var stop Stop
+		stop, err = r.Check(ctx, reply.Text+rest, object)
+		reply.stop = cmp.Or(stop, reply.stop)
+	}
+	if reply.flaw = err; err != nil {
+		return nil
+	}
+	reply.Text += rest
+	show(rest)
+	return object
+}
+
+// readField returns the object and the text of Field that has not been streamed.
+func (r *outputReader) readField(object jsontext.Value, rest string) (jsontext.Value, string, error) {
+	members := jsonreply.Members(object)
+	field := &members[slices.IndexFunc(members, func(m jsonreply.Member) bool { return m.Name == r.Field })]
+	if inner := jsontext.Value(rest); r.nested.Len() > 0 && inner.IsValid() {
+		rest = readable(inner, r.Field)
+	} else if kind := field.Value.Kind(); kind == '{' || kind == '[' || kind == '0' {
+		rest = readable(field.Value, r.Field)
+	}
+	switch text := r.text.String() + rest; {
+	case r.filter.Unopened:
+		return nil, "", fmt.Errorf("%q began inside a thought", r.Field)
+	case strings.TrimSpace(text) == "":
+		return nil, "", fmt.Errorf("%q is empty", r.Field)
+	default:
+		field.Value = jsonreply.Quote(text)
+		return jsonreply.Join('{', members), rest, nil
+	}
+}
+
+// readable renders an answer that came as JSON, with no reasoning at any depth.
+func readable(value jsontext.Value, field string) string {
+	if inner := jsonreply.Get(value, field); inner != nil {
+		value = inner
+	}
+	return jsonreply.Text(withoutReasoning(value))
+}
+
+func withoutReasoning(value jsontext.Value) jsontext.Value {
+	switch kind := value.Kind(); kind {
+	case '"':
+		text, _ := thinking.Split(jsonreply.Text(value))
+		return jsonreply.Quote(text)
+	case '{', '[':
+		members := slices.DeleteFunc(jsonreply.Members(value), func(m jsonreply.Member) bool { return m.Name == reasoningField })
+		for i, m := range members {
+			members[i].Value = withoutReasoning(m.Value)
+		}
+		return jsonreply.Join(kind, members)
+	}
+	return value
+}
+
+func (r *outputReader) readObject(object jsontext.Value) (jsontext.Value, string, error) {
+	object, err := r.public.Check(object)
+	if err != nil || r.template == nil {
+		return object, string(object), err
+	}
+	fields := map[string]string{}
+	for _, m := range jsonreply.Members(object) {
+		fields[m.Name] = jsonreply.Text(m.Value)
+	}
+	var text strings.Builder
+	err = r.template.Execute(&text, fields)
+	return object, text.String(), err
+}
