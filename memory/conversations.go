@@ -62,6 +62,7 @@ type Config struct {
 type Conversations struct {
 	config Config
 	views  *cache
+	index  index
 	// id marks the messages that this process means to answer itself, while it is attending.
 	id        string
 	attending atomic.Int64
@@ -75,7 +76,7 @@ func NewConversations(config Config) *Conversations {
 	config.Patience, config.Fallback = cmp.Or(config.Patience, 20*time.Second), cmp.Or(config.Fallback, defaultFallback)
 	config.Concurrency, config.Lease = cmp.Or(config.Concurrency, 4096), cmp.Or(config.Lease, 10*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	return &Conversations{config: config, views: newCache(), id: rand.Text()}
+	return &Conversations{config: config, views: newCache(), index: index{byKey: map[journal.Key]*listed{}}, id: rand.Text()}
 }
 
 // keyOf leaves the user out of the key's name, so that staff can find a conversation by its id alone.

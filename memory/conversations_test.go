@@ -231,3 +231,32 @@ func TestHugeToolResultsAreShortenedToFitTheStore(t *testing.T) {
 		want.Error(t, err, journal.ErrTooLarge)
 	})
 }
+
+func TestStaffListThePausedConversationsInTheirReach(t *testing.T) {
+	queue := new(journal.Memory)
+	c := memory.NewConversations(memory.Config{Queue: queue})
+	for _, id := range []string{"a", "b", "c", "d", "e"} {
+		want.NoError(t, c.Pause(as(t, "user "+id, id), "sam"))
+	}
+	list := func(scope journal.Scope, query memory.Query) (ids string) {
+		for {
+			page, err := c.List(journal.WithScope(t.Context(), scope), query)
+			want.NoError(t, err)
+			for _, summary := range page.Conversations {
+				ids += summary.ID
+			}
+			if query.Cursor = page.Next; page.Next == "" {
+				return ids
+			}
+		}
+	}
+	staff := journal.Scope{Operator: true}
+	want.Equal(t, "at first", list(staff, memory.Query{Paused: true, Limit: 2}), "edcba")
+	want.NoError(t, c.Resume(as(t, "user b", "b")))
+	want.NoError(t, queue.Erase(t.Context(), journal.Scope{User: "user d"}.Owned("")))
+	want.Equal(t, "paused", list(staff, memory.Query{Paused: true, Limit: 2}), "eca")
+	want.Equal(t, "all", list(staff, memory.Query{}), "ecba")
+	want.Equal(t, "a user's", list(journal.Scope{User: "user c"}, memory.Query{}), "c")
+	want.Equal(t, "a stranger's", list(journal.Scope{}, memory.Query{}), "")
+	want.Equal(t, "another tenant's", list(journal.Scope{Tenant: "globex", Operator: true}, memory.Query{}), "")
+}

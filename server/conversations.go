@@ -36,6 +36,22 @@ func inConversation(serve endpoint) endpoint {
 	}
 }
 
+func (s server) listConversations(w http.ResponseWriter, r *http.Request) error {
+	limit, err := number(r, "limit")
+	if err != nil {
+		return err
+	}
+	status := r.URL.Query().Get("status")
+	if status != "" && status != string(memory.Paused) {
+		return fmt.Errorf("%w status %.40q: use paused, or leave it out", journal.ErrInvalid, status)
+	}
+	page, err := s.Conversations().List(r.Context(), memory.Query{Paused: status != "", Limit: limit, Cursor: r.URL.Query().Get("cursor")})
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, page)
+}
+
 type messageRequest struct {
 	// Content is OpenAI's: a string, or text and image parts.
 	Content jsontext.Value `json:"content"`

@@ -111,6 +111,7 @@ func (d description) exerciseConversations() {
 	d.exercise("POST"+path+"/messages", `{"content":[{"type":"text","text":"Anyone?"}]}`, http.StatusAccepted, ids...)
 	d.exercise("POST"+path+"/messages", `{"content":"Yes.","role":"staff"}`, http.StatusCreated, ids...)
 	d.exercise("GET"+path+"/messages", "", http.StatusOK, ids...)
+	d.exercise("GET /api/conversations", "", http.StatusOK)
 	d.exercise("POST"+path+"/resume", "", http.StatusOK, ids...)
 	d.exercise("DELETE"+path, "", http.StatusNoContent, ids...)
 	d.exercise("GET"+path+"/messages", "", http.StatusNotFound, ids...)
@@ -202,6 +203,7 @@ func TestAHandOffLeavesStaffTheConstraintsAndThePlan(t *testing.T) {
 	c.working().say("Move us by Friday, and get me a person.").is(http.StatusOK, `1. Export\n\nOne moment."`, `"handedOff":true`)
 	c.do(listMessages, "").is(http.StatusOK, `"paused":true`, `"summary":"Wants a discount."`, `["63 seats"]`, `"said":["Move us by Friday`, `"plan":"1. Export"`)
 	c.say("hello?").is(http.StatusAccepted)
+	c.do("GET /api/conversations?status=paused", "").is(http.StatusOK, `"id":"c1"`, "Wants a discount.")
 
 	c.do("POST /v1/chat/completions", `{"messages":[{"role":"user","content":"hi"}]}`).is(http.StatusOK)
 	want.Equal(t, "tools where there is no one to hand off to", toolsOf(model.Requests()[3]), "plan ")

@@ -202,6 +202,32 @@ paths:
                 result: {description: What later steps get as its result.}
                 error: {type: string}
       responses: *execution
+  /api/conversations:
+    parameters: [{$ref: "#/components/parameters/User"}]
+    get:
+      operationId: listConversations
+      summary: List stored conversations, newest first. With status=paused, it is the queue for staff.
+      parameters:
+        - {name: status, in: query, schema: {type: string, enum: [paused]}}
+        - {name: limit, in: query, schema: {type: integer, default: 50, maximum: 200}}
+        - {name: cursor, in: query, description: The next value of the page before., schema: {type: string}}
+      responses:
+        "200":
+          description: A page. On the last one, next is empty.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [conversations, next]
+                properties:
+                  next: {type: string}
+                  conversations:
+                    type: array
+                    items:
+                      allOf: [{$ref: "#/components/schemas/ConversationState"}]
+                      required: [id, updatedAt]
+                      properties: {id: {type: string}, user: {type: string}, updatedAt: {type: string, format: date-time}}
+        default: {$ref: "#/components/responses/Error"}
   /api/conversations/{id}/messages:
     parameters: &conversation [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/User"}]
     post:

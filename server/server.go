@@ -55,6 +55,7 @@ func (s server) routes() map[string]endpoint {
 		"POST /api/executions/{id}/cancel":               s.cancelExecution,
 		"POST /api/executions/{id}/steps/{step}/resolve": s.resolveStep,
 
+		"GET /api/conversations":                         s.listConversations,
 		"POST /api/conversations/{id}/messages":          inConversation(s.postMessage),
 		"GET /api/conversations/{id}/messages":           inConversation(s.listMessages),
 		"GET /api/conversations/{id}/messages/{message}": inConversation(s.getOutcome),

@@ -43,7 +43,7 @@ func (s *Service) Chat(ctx context.Context, history ...runtime.Message) (Turn, e
 
 // converse is [Service.attempt] with what carries over between the turns of a conversation.
 func (s *Service) converse(ctx context.Context, id string, history []runtime.Message) Turn {
-	if journal.ScopeOf(ctx).Conversation == "" || len(s.catalog) == 0 && s.notes == nil {
+	if journal.ScopeOf(ctx).Conversation == "" {
 		return s.attempt(ctx, id, history)
 	}
 	return func(yield func(runtime.Event, error) bool) {

@@ -74,7 +74,7 @@ func (s *Service) follow(ctx context.Context, next followUp) error {
 
 // settled is the [executor.Config.Settled] of the service.
 func (s *Service) settled(ctx context.Context, x executor.Execution) error {
-	if x.Conversation == "" || len(s.catalog) == 0 {
+	if x.Conversation == "" {
 		return nil
 	} else if err := s.follow(ctx, followUp{Execution: x.ID}); err != nil {
 		return err
@@ -97,7 +97,7 @@ type agenda struct {
 // openAgenda reads how the executions stand, and acts on the customer's decision if the newest message is one.
 func (s *Service) openAgenda(ctx context.Context, turn string, history []runtime.Message) (*agenda, error) {
 	a := &agenda{Service: s, turn: turn, history: history, stored: storedTurnOf(ctx)}
-	if len(s.catalog) == 0 || a.stored == nil && !s.bus.Connected() {
+	if a.stored == nil && !s.bus.Connected() {
 		return a, nil
 	}
 	head, err := s.bus.Head(ctx, followUpKey(ctx))
