@@ -64,7 +64,7 @@ type Bus struct {
 	js        jetstream.JetStream
 	link      *link
 	tracer    *tracer
-	ensured   sync.Map // stream name → struct{}
+	ensured   sync.Map // stream name → *gate
 	consumers sync.Map // queueID → jetstream.Consumer
 	closeOnce sync.Once
 }
@@ -110,14 +110,16 @@ func (b *Bus) options() []nats.Option {
 		nats.IgnoreAuthErrorAbort(),
 		nats.CustomReconnectDelay(func(attempts int) time.Duration { return time.Duration(min(attempts, 20)) * 25 * time.Millisecond }),
 		nats.ReconnectBufSize(-1), // a write that was reported as failed must not go out later
-		nats.PingInterval(5 * time.Second),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Debug("NATS connection", "error", err) }),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { b.link.drop() }),
 		nats.ReconnectHandler(func(*nats.Conn) { b.link.restore() }),
 	}
 	c := b.config
 	if c.Transport != nil {
-		options = append(options, nats.InProcessServer(c.Transport))
+		options = append(options, nats.InProcessServer(c.Transport), nats.PingInterval(5*time.Second))
+	} else {
+		// A server that is frozen or cut off closes no socket. This finds it out within four seconds.
+		options = append(options, nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3), nats.FlusherTimeout(attemptTimeout))
 	}
 	if c.CredentialsFile != "" {
 		options = append(options, nats.UserCredentials(c.CredentialsFile))

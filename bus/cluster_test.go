@@ -3,6 +3,7 @@
 package bus_test
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"slices"
@@ -82,5 +83,30 @@ func TestE2EClusterLosesNothingWithItsLeader(t *testing.T) {
 	}
 	if len(records) != 201 {
 		t.Fatalf("%d records", len(records))
+	}
+}
+
+func TestE2EABurstOfWritesOutlastsASlowDisk(t *testing.T) {
+	b := connect(t, proxy(t, external(t).URL, func(line []byte) []byte {
+		if bytes.HasPrefix(line, []byte(`{"stream":`)) {
+			<-time.After(8 * time.Millisecond) // as if each write were synced, so that the burst takes 16 seconds
+		}
+		return line
+	}))
+	failures := make(chan error)
+	for i := range 2000 {
+		go func() {
+			_, err := b.Append(t.Context(), journal.Record{}, journal.Record{Key: journal.Scope{}.Key("things", fmt.Sprint(i)), Kind: "made"})
+			failures <- err
+		}()
+	}
+	var failed []error
+	for range 2000 {
+		if err := <-failures; err != nil {
+			failed = append(failed, err)
+		}
+	}
+	if len(failed) > 0 {
+		t.Fatalf("%d writes failed, the first with: %v", len(failed), failed[0])
 	}
 }

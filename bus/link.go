@@ -29,6 +29,7 @@ const (
 var (
 	errDisconnected = fmt.Errorf("%w: no connection to NATS", journal.ErrUnavailable)
 	errClosed       = fmt.Errorf("%w: the bus is closed", journal.ErrUnavailable)
+	errSilent       = fmt.Errorf("%w: NATS does not answer", journal.ErrUnavailable)
 	errTryAgain     = errors.New("NATS has not settled the request")
 )
 
@@ -94,7 +95,7 @@ func retry[T any](ctx context.Context, l *link, call func(context.Context) (T, e
 				return result, err
 			}
 			if time.Now().After(deadline) {
-				return none, fmt.Errorf("%w: NATS does not answer: %s", journal.ErrUnavailable, err.Error())
+				return none, fmt.Errorf("%w: %s", errSilent, err.Error())
 			}
 		case time.Since(dropped) > reconnectGrace:
 			return none, errDisconnected

@@ -20,15 +20,24 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 	if next.Key.Stream == TraceStream {
 		return journal.Record{}, fmt.Errorf("%w stream name: %q is kept for traces", journal.ErrInvalid, TraceStream)
 	}
-	if err := b.ensure(ctx, next.Key.Stream); err != nil {
+	gate, err := b.ensure(ctx, next.Key.Stream)
+	if err != nil {
 		return journal.Record{}, err
 	}
+	if next.Seq, err = gate.pass(ctx, func() (uint64, error) { return b.store(ctx, head.Seq, next, event) }); err != nil {
+		return journal.Record{}, err
+	}
+	return next, nil
+}
+
+// store sends a record until it is known what became of it, or the server is given up on.
+func (b *Bus) store(ctx context.Context, after uint64, next journal.Record, event []byte) (uint64, error) {
 	unanswered := false
-	next.Seq, err = retry(ctx, b.link, func(ctx context.Context) (uint64, error) {
-		seq, err := b.publish(ctx, head.Seq, next, event)
+	seq, err := retry(ctx, b.link, func(ctx context.Context) (uint64, error) {
+		seq, err := b.publish(ctx, after, next, event)
 		code := codeOf(err)
 		if code == jetstream.JSErrCodeStreamWrongLastSequence || code == codeSequenceContended {
-			return b.settle(ctx, head.Seq, next)
+			return b.settle(ctx, after, next)
 		}
 		if errors.Is(err, jetstream.ErrNoStreamResponse) && b.vanished(ctx, next.Key.Stream) {
 			// Making it again would reuse sequences that readers have already passed.
@@ -36,7 +45,7 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 		}
 		if unanswered && code != 0 {
 			// This copy was refused, perhaps for lack of room, but an earlier one may be stored.
-			if seq, outcome := b.settle(ctx, head.Seq, next); !errors.Is(outcome, errTryAgain) {
+			if seq, outcome := b.settle(ctx, after, next); !errors.Is(outcome, errTryAgain) {
 				return seq, outcome
 			}
 		}
@@ -45,13 +54,13 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 	})
 	switch {
 	case err == nil:
-		return next, nil
+		return seq, nil
 	case errors.Is(err, nats.ErrMaxPayload):
-		return journal.Record{}, fmt.Errorf("%s record is %w: %d bytes, and the NATS server's max_payload is %d", next.Kind, journal.ErrTooLarge, len(event), b.conn.MaxPayload())
+		return 0, fmt.Errorf("%s record is %w: %d bytes, and the NATS server's max_payload is %d", next.Kind, journal.ErrTooLarge, len(event), b.conn.MaxPayload())
 	case unanswered && !errors.Is(err, journal.ErrConflict):
-		return journal.Record{}, fmt.Errorf("%w: %w", journal.ErrUnknownOutcome, asFull(err))
+		return 0, fmt.Errorf("%w: %w", journal.ErrUnknownOutcome, asFull(err))
 	}
-	return journal.Record{}, asFull(err)
+	return 0, asFull(err)
 }
 
 func neverSent(err error) bool {
