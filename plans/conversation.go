@@ -75,20 +75,18 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 
 // Save stores a planner's result as the plan of the context's conversation. If
 // that is no longer at the head version that [Store.Current] gave, it fails with
-// a [ConflictError]. With no conversation it creates a plan of its own, which
-// with no user either is never listed under [ForModel].
+// a [ConflictError]. With no conversation, or if the same run has just saved another, it
+// creates a plan of its own. One with no user either is never listed under [ForModel].
 func (s *Store) Save(ctx context.Context, origin Origin, head int, title, content string) (Plan, error) {
 	if ctx.Value(authorKey{}) == nil {
 		ctx = WithAuthor(ctx, "planner")
 	}
 	scope := journal.ScopeOf(ctx)
-	key := conversationKey(scope)
-	if scope.Conversation == "" {
-		key, head = freshKey(scope), 0
-	}
-	return s.write(ctx, key, func(r *revision) error {
+	apart := scope.Conversation == ""
+	save := func(r *revision) error {
 		switch {
 		case r.exists() && r.Version != head:
+			apart = origin.Run != "" && r.Origin.Run == origin.Run
 			return stale(r.Plan, head)
 		case !r.exists() && head != 0:
 			return &ConflictError{Reason: "the plan was deleted while it was being revised"}
@@ -98,5 +96,12 @@ func (s *Store) Save(ctx context.Context, origin Origin, head int, title, conten
 		}
 		r.Origin = origin.fingerprint()
 		return r.apply(ctx, Patch{Title: &title, Content: &content})
-	})
+	}
+	if !apart {
+		if plan, err := s.write(ctx, conversationKey(scope), save); !apart {
+			return plan, err
+		}
+	}
+	head = 0
+	return s.write(ctx, freshKey(scope), save)
 }

@@ -23,6 +23,9 @@ func (s *Store) Revisions(ctx context.Context, id string) ([]Plan, error) {
 		if err != nil {
 			return nil, err
 		}
+		if n := len(all); n > 0 && all[n-1].Version == change.Plan.Version {
+			change.Plan.Content = all[n-1].Content // so that memory grows with the versions, not with every change of metadata
+		}
 		if all = append(all, change.Plan); change.Kind == Deleted {
 			all = nil
 		}

@@ -157,6 +157,16 @@ func (r *revision) set(ctx context.Context, before Plan, key string, value jsont
 
 func sameJSON(a, b jsontext.Value) bool { return bytes.Equal(a, b) }
 
+const maxMetadataDepth = 64
+
+func depth(value []byte) (deepest int) {
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(value)); ; deepest = max(deepest, decoder.StackDepth()) {
+		if _, err := decoder.ReadToken(); err != nil {
+			return deepest
+		}
+	}
+}
+
 func (r *revision) check() error {
 	if strings.TrimSpace(r.Title) == "" {
 		return fmt.Errorf("%w plan: the title is empty", ErrInvalid)
@@ -164,6 +174,9 @@ func (r *revision) check() error {
 	metadata, err := json.Marshal(r.Metadata)
 	if err != nil {
 		return fmt.Errorf("%w plan: metadata: %w", ErrInvalid, err)
+	}
+	if depth(metadata) > maxMetadataDepth {
+		return fmt.Errorf("plan metadata is %w: it is nested more than %d levels deep", ErrTooLarge, maxMetadataDepth)
 	}
 	for _, part := range []struct {
 		name, text string

@@ -1,6 +1,7 @@
 package plans
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -138,7 +139,7 @@ func (s *Store) Upsert(ctx context.Context, name string, patch Patch) (plan Plan
 	return plan, created && err == nil, err
 }
 
-// Delete removes a plan and its revisions from view; [journal.Log.Erase] destroys them.
+// Delete removes a plan and its revisions from view; [Store.Erase] destroys them.
 // Unless ifRevision is zero, a plan at another revision is a [ConflictError].
 func (s *Store) Delete(ctx context.Context, id string, ifRevision int) error {
 	_, err := s.edit(ctx, id, func(r *revision) error {
@@ -151,4 +152,17 @@ func (s *Store) Delete(ctx context.Context, id string, ifRevision int) error {
 		return nil
 	})
 	return err
+}
+
+// Erase destroys every record of a plan, deleted or not, and frees their space. It works
+// on a full store too. No event reports it, and a name that is used again starts at version 1.
+func (s *Store) Erase(ctx context.Context, id string) error {
+	key, err := locate(ctx, id)
+	if err != nil {
+		return err
+	}
+	if _, seq, err := s.head(ctx, key); err != nil || seq == 0 {
+		return cmp.Or(err, errNoPlan)
+	}
+	return s.log.Erase(ctx, key)
 }

@@ -61,6 +61,7 @@ func TestInlineReasoningIsRemovedAtEverySplit(t *testing.T) {
 		"HIDDEN-41 type ` here</think>Press the ` key.":                        "Press the ` key.",
 		"Well then <think> so HIDDEN-41.</think>Done.":                         "Done.",
 		"Done.\n<think>HIDDEN-41":                                              "Done.\n",
+		"analysisHIDDEN-41.assistantfinalanalysis done":                        "analysis done",
 		"[THINK]HIDDEN-41[/THINK][a link](x)":                                  "[a link](x)",
 		"<|channel|>analysis<|message|>HIDDEN-41<|channel|>final<|message|>Hi": "Hi",
 	} {

@@ -303,6 +303,7 @@ func TestUsersWhoShareAKeyOrAnOpeningShareNothing(t *testing.T) {
 	for _, request := range model.Requests()[anonymous:] {
 		want.NotIn(t, request.System, "## Plan")
 	}
+	want.Equal(t, "plans that an anonymous caller can list", len(storedPlans(c.as("acme-app", ""))), 0)
 }
 
 func TestAHeaderWinsOverTheBodysUser(t *testing.T) {

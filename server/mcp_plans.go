@@ -21,7 +21,7 @@ const (
 	statusProperty = `"status": {"type": "string", "enum": ["active", "paused", "completed", "archived"]}`
 
 	updatePlanSchema = `{"type": "object", "required": ["name"], "additionalProperties": false, "properties": {
-		"name": {"type": "string", "description": "Identifies the plan, regardless of letter case."},
+		"name": {"type": "string", "description": "Identifies the plan, regardless of letter case. For a plan that has no name, its id."},
 		"summary": {"type": "string", "description": "One line on what the plan tracks."},
 		"body": {"type": "string", "description": "The whole plan in Markdown. It replaces the old body."},
 		` + statusProperty + `,
@@ -77,6 +77,8 @@ func (s server) mcpPlanTools() []runtime.Tool {
 	return []runtime.Tool{update, get, list, plan}
 }
 
+func newEntity() plans.Metadata { return plans.Metadata{"status": plans.Text("active")} }
+
 type entityUpdate struct {
 	Name    string  `json:"name"`
 	Summary *string `json:"summary"`
@@ -86,13 +88,16 @@ type entityUpdate struct {
 }
 
 func (s server) upsertEntity(ctx context.Context, in entityUpdate) (entity, error) {
-	patch := plans.Patch{Content: in.Body, IfVersion: in.Version, Metadata: plans.Metadata{}, Defaults: plans.Metadata{"status": plans.Text("active")}}
+	patch := plans.Patch{Content: in.Body, IfVersion: in.Version, Metadata: plans.Metadata{}, Defaults: newEntity()}
 	for key, value := range map[string]*string{"summary": in.Summary, "status": in.Status} {
 		if value != nil {
 			patch.Metadata[key] = plans.Text(*value)
 		}
 	}
-	plan, _, err := s.Plans().Upsert(ctx, in.Name, patch)
+	plan, err := s.Plans().Update(ctx, in.Name, patch)
+	if errors.Is(err, plans.ErrNotFound) {
+		plan, _, err = s.Plans().Upsert(ctx, in.Name, patch)
+	}
 	if conflict, ok := errors.AsType[*plans.ConflictError](err); ok && conflict.Current.ID != "" {
 		err = fmt.Errorf("conflict: %w. Merge your change into the body of version %d:\n\n%s", err, conflict.Current.Version, conflict.Current.Content)
 	}
@@ -107,11 +112,7 @@ type entityQuery struct {
 }
 
 func (s server) getEntity(ctx context.Context, in entityQuery) (entity, error) {
-	get := s.Plans().GetByName
-	if in.Name == "" {
-		get = s.Plans().Get
-	}
-	plan, err := get(ctx, cmp.Or(in.Name, in.ID))
+	plan, err := s.Plans().Find(ctx, cmp.Or(in.ID, in.Name))
 	if errors.Is(err, plans.ErrNotFound) {
 		err = fmt.Errorf("%w: give a name or id from list_entities", err)
 	}
@@ -154,13 +155,14 @@ type planResponse struct {
 func (s server) writeEntity(ctx context.Context, in planRequest) (planResponse, error) {
 	outcome, err := s.Planner().Plan(ctx, in.Task, runtime.User(in.Context))
 	out := planResponse{Text: outcome.Text, NeedsInput: outcome.NeedsInput}
-	if outcome.Saved != nil {
-		out.ID, out.Version = outcome.Saved.ID, outcome.Saved.Version
+	if err != nil || outcome.NeedsInput {
+		return out, err
 	}
-	if errors.Is(err, planner.ErrNotSaved) {
-		out.Warning, err = err.Error(), nil
+	saved, err := s.Plans().Create(ctx, plans.Draft{Title: outcome.Title, Content: outcome.Text, Metadata: newEntity()})
+	if out.ID, out.Version = saved.ID, saved.Version; err != nil {
+		out.Warning = fmt.Sprintf("%v: %v", planner.ErrNotSaved, err)
 	}
-	return out, err
+	return out, nil
 }
 
 func (s server) addPlanResources(m *mcp.Server) {

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/deputy/deputy/internal/want"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service"
 )
@@ -118,7 +119,7 @@ func TestThePlanToolStoresItsPlanAndReportsProgress(t *testing.T) {
 	text := result.Content[0].(*mcp.TextContent).Text
 	want.NotIn(t, text, secret)
 	want.In(t, model.Requests()[0].Messages[0].Text, "63 seats")
-	m.ok("get_entity", `{"id":"`+decode[struct {
-		ID string `json:"id"`
-	}](t, text).ID+`"}`, "Export")
+	id := decode[plans.Plan](t, text).ID
+	m.ok("get_entity", `{"id":"`+id+`"}`, "Export", `"status":"active"`)
+	m.ok("update_plan", `{"name":"`+id+`","body":"Edited"}`, id, `"version":2`)
 }

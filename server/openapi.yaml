@@ -55,8 +55,10 @@ paths:
       responses: *plan
     delete:
       operationId: deletePlan
-      summary: Delete a plan and its revisions.
-      parameters: [{$ref: "#/components/parameters/IfMatch"}]
+      summary: Delete a plan and its revisions from view.
+      parameters:
+        - {$ref: "#/components/parameters/IfMatch"}
+        - {name: erase, in: query, description: Destroy its records and free their space. This works on a deleted plan and a full store too., schema: {type: boolean}}
       responses:
         "204": {description: Deleted.}
         default: {$ref: "#/components/responses/Error"}

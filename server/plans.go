@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
+	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/plans"
 )
 
@@ -55,7 +58,11 @@ func (s server) listPlans(w http.ResponseWriter, r *http.Request) error {
 			query.Metadata[key] = values[0]
 		}
 	}
-	page, err := s.Plans().List(r.Context(), query)
+	ctx := r.Context()
+	if scope := journal.ScopeOf(ctx); !scope.Operator && scope.User == "" && scope.Conversation == "" {
+		ctx = plans.ForModel(ctx) // which does not list other anonymous chats' plans
+	}
+	page, err := s.Plans().List(ctx, query)
 	if err != nil {
 		return err
 	}
@@ -84,7 +91,15 @@ func (s server) deletePlan(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := s.Plans().Delete(r.Context(), r.PathValue("id"), revision); err != nil {
+	switch id, erase := r.PathValue("id"), r.URL.Query().Get("erase"); {
+	case erase == "" || erase == "false":
+		err = s.Plans().Delete(r.Context(), id, revision)
+	case erase == "true" && revision == 0:
+		err = s.Plans().Erase(r.Context(), id)
+	default:
+		err = &statusError{http.StatusBadRequest, "invalid_request", "erase is true or false, and does not go with If-Match"}
+	}
+	if err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -96,7 +111,10 @@ func (s server) planRevisions(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, map[string][]plans.Plan{"revisions": revisions})
+	// Each revision repeats the content, so the reply is not built in memory.
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.MarshalWrite(w, map[string][]plans.Plan{"revisions": revisions}, lenient, json.Deterministic(true)) // only the client can fail
+	return nil
 }
 
 func (s server) planDiff(w http.ResponseWriter, r *http.Request) error {

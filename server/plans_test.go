@@ -76,10 +76,26 @@ func TestBadWritesNameTheirCauseAndChangeNothing(t *testing.T) {
 	c.do("PATCH "+path, `{"name":"Other"}`).is(http.StatusBadRequest, "/name")
 	c.do("PATCH "+path, `{"metadata":{"approval":"approved"}}`).is(http.StatusForbidden)
 	c.do("PATCH "+path, `{"content":"`+strings.Repeat("x", 512<<10+1)+`"}`).is(http.StatusRequestEntityTooLarge, "512 KiB")
+	c.do("PATCH "+path, `{"metadata":{"k":`+strings.Repeat("[", 9000)+strings.Repeat("]", 9000)+`}}`).is(http.StatusRequestEntityTooLarge, "64 levels")
 	c.do("POST "+path+"/approve", `{}`).is(http.StatusBadRequest, "version")
 	c.do("GET /api/plans?limit=ten", "").is(http.StatusBadRequest, "limit")
 	c.do("GET "+path, "").is(http.StatusOK, `"revision":1`)
 	c.do("PATCH "+path, `{"content":"`+strings.Repeat(`\u0001`, 512<<10)+`"}`).is(http.StatusOK)
+}
+
+func TestErasingPlansFreesAFullStore(t *testing.T) {
+	c := start(t, service.Config{NATS: service.NATSConfig{MaxBytes: 4 << 20}})
+	draft := `{"title":"Big","content":"` + strings.Repeat("x", 400<<10) + `"}`
+	var reply response
+	for range 20 {
+		reply = c.do("POST /api/plans", draft)
+	}
+	reply.is(http.StatusInsufficientStorage, "store_full")
+	for _, plan := range storedPlans(c)[:3] {
+		c.do("DELETE /api/plans/"+plan.ID+"?erase=true", "").is(http.StatusNoContent)
+		c.do("GET /api/plans/"+plan.ID+"/revisions", "").is(http.StatusNotFound)
+	}
+	createPlan(c, draft)
 }
 
 func TestTheListIsPagedAndFiltered(t *testing.T) {
@@ -117,4 +133,6 @@ func TestAWatchGivesThePlanThenEachChangeAndResumes(t *testing.T) {
 	c.do("DELETE "+path, "")
 	name, _ := live()
 	want.Equal(t, "last event", name, "deleted")
+	name, _ = c.with("Last-Event-ID", "3").events(t.Context(), "GET "+path+"/watch", "")()
+	want.Equal(t, "what a watcher missed", name, "deleted")
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"iter"
 	"net/http"
 	"strconv"
@@ -47,10 +48,17 @@ func sendUpdates[T, U any](w http.ResponseWriter, changes iter.Seq2[T, error], d
 
 func (s server) watchPlan(w http.ResponseWriter, r *http.Request) error {
 	id := r.PathValue("id")
-	if _, err := s.Plans().Get(r.Context(), id); err != nil {
+	changes := s.Plans().Watch(r.Context(), id, lastEventID(r))
+	_, err := s.Plans().Get(r.Context(), id)
+	if errors.Is(err, plans.ErrNotFound) {
+		for _, err = range changes { // a watcher that missed the deletion still gets it
+			break
+		}
+	}
+	if err != nil {
 		return err
 	}
-	sendUpdates(w, s.Plans().Watch(r.Context(), id, lastEventID(r)), func(change plans.Change) update[plans.Plan] {
+	sendUpdates(w, changes, func(change plans.Change) update[plans.Plan] {
 		next := update[plans.Plan]{id: uint64(change.Plan.Revision), data: change.Plan}
 		if change.Kind == plans.Deleted {
 			next.name = "deleted"

@@ -16,6 +16,9 @@ func (s *Service) Backup(ctx context.Context, path string) (records int, err err
 		return 0, fmt.Errorf("%w: name a new file in a folder that you can write to", err)
 	}
 	records, err = s.bus.Backup(ctx, file)
+	if err == nil && records == 0 {
+		err = errors.New("the store holds nothing to back up: check --data or --nats")
+	}
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return 0, errors.Join(err, os.Remove(path))
 	}

@@ -148,5 +148,6 @@ var (
 // explainYAML puts the library's message on one line, in the terms of the file rather than of Go.
 func explainYAML(err error) string {
 	text := strings.TrimPrefix(strings.Join(strings.Fields(err.Error()), " "), "yaml: construct errors: ")
+	text = strings.ReplaceAll(text, "into time.Duration", "into a duration such as 30s")
 	return unknownField.ReplaceAllString(yamlPosition.ReplaceAllString(text, "line $1: "), `unknown key "$1" (docs/configuration.md lists the keys)`)
 }

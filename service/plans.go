@@ -126,3 +126,8 @@ func (p Plans) List(ctx context.Context, query plans.Query) (plans.Page, error) 
 	page.Plans = append(leading, page.Plans...)
 	return page, err
 }
+
+// Find returns the plan with this id or, if there is none, this name.
+func (p Plans) Find(ctx context.Context, idOrName string) (plans.Plan, error) {
+	return orElse(p.Get(ctx, idOrName))(func() (plans.Plan, error) { return p.GetByName(ctx, idOrName) })
+}

@@ -74,11 +74,12 @@ func (s *Service) assemble(agents root.Config) (err error) {
 	for _, c := range agents.Contexts {
 		s.clientPriority = min(s.clientPriority, cmp.Or(cmp.Or(c.Priority, contexts.PriorityDefault)-1, -1))
 	}
-	if agents.Planner.Plans = s.plans; agents.Planner.Model != nil {
+	if agents.Planner.Model != nil {
 		if s.planner, err = standalonePlanner(agents); err != nil {
 			return err
 		}
 	}
+	agents.Planner.Plans = s.plans
 	if agents.Model == nil {
 		return nil
 	}
@@ -105,7 +106,7 @@ func (s *Service) Bus() *bus.Bus { return s.bus }
 // Plans returns the plan documents.
 func (s *Service) Plans() Plans { return Plans{s.plans, s.executor} }
 
-// Planner returns the planner, which saves its plans, or nil if there is no model.
+// Planner returns the planner alone, which saves nothing, or nil if there is no model.
 func (s *Service) Planner() *planner.Planner { return s.planner }
 
 // Logger returns the configured logger.

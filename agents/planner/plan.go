@@ -23,6 +23,8 @@ type Outcome struct {
 	// Text is the plan or, if NeedsInput is set, a question for the user.
 	Text       string
 	NeedsInput bool
+	// Title comes from the task. A revision keeps the title that the plan has.
+	Title string
 	// Saved is the stored plan, if there is a store.
 	Saved *plans.Plan
 	Usage runtime.Usage
@@ -54,12 +56,16 @@ func (p *Planner) Tool() runtime.Tool {
 		switch {
 		case errors.Is(err, ErrNotSaved) && errors.Is(err, plans.ErrConflict):
 			runtime.Say(ctx, "(This plan was not saved, because the stored one changed while it was being written.)")
+		case errors.Is(err, ErrNotSaved) && errors.Is(err, plans.ErrTooLarge):
+			runtime.Say(ctx, "(This plan was not saved, because it is longer than 512 KiB.)")
 		case errors.Is(err, ErrNotSaved):
 			runtime.Say(ctx, "(This plan was not saved, because of a storage problem. Please keep a copy.)")
 		case err != nil:
 			return "", err
+		default:
+			return outcome.Text, nil
 		}
-		return outcome.Text, nil
+		return fmt.Sprintf("%s\n\n(%v)", outcome.Text, err), nil
 	})
 	// It acts on nothing but its own document.
 	tool.Delegates, tool.ReadOnly = true, true
@@ -72,10 +78,12 @@ func (p *Planner) plan(ctx context.Context, task string, history []runtime.Messa
 		return Outcome{}, err
 	}
 	origin := plans.Origin{Run: runtime.RunID(ctx), UserTurns: runtime.UserTurns(history)}
-	var head int
+	head, name := 0, title(task)
 	if store := p.config.Plans; store != nil {
 		ctx = runtime.WithContexts(ctx, planContext(func(ctx context.Context) (current *plans.Plan, err error) {
-			current, head, err = store.Current(ctx, origin)
+			if current, head, err = store.Current(ctx, origin); current != nil {
+				name = current.Title
+			}
 			return current, err
 		}))
 	}
@@ -88,7 +96,7 @@ func (p *Planner) plan(ctx context.Context, task string, history []runtime.Messa
 		case event.Run == own && event.Result != nil && event.Err == nil:
 			// Whoever sees the last event may rely on the plan being stored.
 			origin.Run = event.Root
-			outcome, err := p.conclude(ctx, event.Result, origin, head, task)
+			outcome, err := p.conclude(ctx, event.Result, origin, head, name)
 			yield(event)
 			return outcome, err
 		case !yield(event):
@@ -98,12 +106,12 @@ func (p *Planner) plan(ctx context.Context, task string, history []runtime.Messa
 	return Outcome{}, runtime.ErrNoAnswer
 }
 
-func (p *Planner) conclude(ctx context.Context, result *runtime.Result, origin plans.Origin, head int, task string) (Outcome, error) {
-	outcome := Outcome{Text: result.Text, NeedsInput: result.Stop == runtime.StopNeedsInput, Usage: result.Usage}
+func (p *Planner) conclude(ctx context.Context, result *runtime.Result, origin plans.Origin, head int, title string) (Outcome, error) {
+	outcome := Outcome{Text: result.Text, Title: title, NeedsInput: result.Stop == runtime.StopNeedsInput, Usage: result.Usage}
 	if outcome.NeedsInput || p.config.Plans == nil {
 		return outcome, nil
 	}
-	saved, err := p.config.Plans.Save(ctx, origin, head, title(task), outcome.Text)
+	saved, err := p.config.Plans.Save(ctx, origin, head, title, outcome.Text)
 	if err != nil {
 		return outcome, fmt.Errorf("%w: %w", ErrNotSaved, err)
 	}

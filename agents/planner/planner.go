@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -94,16 +95,25 @@ func New(config Config) (*Planner, error) {
 	return &Planner{agent: agent, config: config}, nil
 }
 
+var (
+	numberedStep = regexp.MustCompile(`(?:^|\s)[1-9][.)]\s`)
+	bullet       = regexp.MustCompile(`(?m)^\s*[-*•]\s`)
+	question     = regexp.MustCompile(`[?؟][*_"]*(?:\s|$)|？`)
+)
+
 // classify tells a question from a plan. Small models set the flag at random, so the text must bear it out.
 func classify(_ context.Context, text string, object jsontext.Value) (runtime.Stop, error) {
-	const marks = "?？؟"
-	if text = strings.TrimSpace(text); !strings.ContainsFunc(text, unicode.IsLetter) {
+	if !strings.ContainsFunc(text, unicode.IsLetter) {
 		return "", errors.New("the plan holds no words")
 	}
 	flagged := jsonreply.Get(object, "needs_input").Kind() == 't'
-	stepless := !strings.Contains(text, "\n") && !strings.Contains(text, "2. ")
-	endsAsking := strings.TrimRight(text, marks) != text
-	if flagged && (stepless || strings.ContainsAny(text, marks)) || stepless && endsAsking {
+	if !flagged && !strings.ContainsAny(text, "?؟？") {
+		return runtime.StopAnswered, nil
+	}
+	count := func(pattern *regexp.Regexp) int { return len(pattern.FindAllStringIndex(text, -1)) }
+	steps, questions := count(numberedStep), count(question)
+	onlyAsks := questions > 0 && questions >= steps+count(bullet) && strings.Count(text, "\n") <= 2*questions+1
+	if onlyAsks || flagged && (steps < 3 || questions >= steps) {
 		return runtime.StopNeedsInput, nil
 	}
 	return runtime.StopAnswered, nil

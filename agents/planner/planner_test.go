@@ -36,7 +36,7 @@ func TestAPlanIsNotTakenForAQuestion(t *testing.T) {
 	for _, reply := range []string{
 		`{"final_answer":"1. Export\n2. Import\nShall I start?"}`,
 		`{"final_answer":"1. Export 2. Import. Shall I start?"}`,
-		`{"final_answer":"1. Export\n2. Import","needs_input":true}`,
+		`{"final_answer":"1. Export 2. Open https://example.com/i?id=3 3. Import","needs_input":true}`,
 		`{"final_answer":"1. Export\n2. Import\n3. Check\nNext action: is Monday free?\n4. Go","needs_input":"maybe"}`,
 	} {
 		p, err := planner.New(planner.Config{Model: script.New(t, script.Say(reply))})

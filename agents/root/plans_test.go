@@ -2,11 +2,14 @@ package root_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/agents/root"
+	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/plans"
@@ -47,6 +50,8 @@ func (c *conversation) stored() (all []plans.Plan) {
 func TestAQuestionIsShownButNotSaved(t *testing.T) {
 	for _, question := range []script.Step{
 		script.Think("", "Where are you moving to?"),
+		script.Think("", "I need one detail.\n\nWhere are you moving to?"),
+		script.Say(`{"final_answer":"Please tell me:\n- Where to\n- The date","needs_input":true}`),
 		script.Say(`{"final_answer":"1. Where to?\n2. When?","needs_input":true}`),
 	} {
 		c := converse(t, new(journal.Memory), callPlan, question, callPlan, writePlan)
@@ -74,6 +79,29 @@ func TestThePlannerRevisesTheCurrentPlanAndAFailureLeavesItAlone(t *testing.T) {
 	plan := c.stored()[0]
 	want.Equal(t, "version", plan.Version, 2)
 	want.Equal(t, "content", plan.Content, "1. Go")
+}
+
+func TestARevisionKeepsTheTitleAndAnIdenticalOneTheVersion(t *testing.T) {
+	c := converse(t, new(journal.Memory), callPlan, writePlan, script.Call("plan", `{"task":"Show it again"}`), writePlan)
+	c.ctx = runtime.WithContexts(c.ctx, contexts.Static("plan", "The customer is on the Team plan."))
+	c.say("Plan it.")
+	want.Equal(t, "reply", c.say("Again.").Text, thePlan)
+	want.Equal(t, "plan", fmt.Sprint(c.stored()[0].Title, c.stored()[0].Version), "rollout plan1")
+}
+
+func TestParallelPlansOfOneTurnAreBothSaved(t *testing.T) {
+	var reading sync.WaitGroup
+	reading.Add(2)
+	together := func(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
+		reading.Done()
+		reading.Wait()
+		return script.Think("", request.Messages[0].Text)(ctx, request, stream)
+	}
+	c := converse(t, new(journal.Memory), script.Reply(runtime.Reply{Calls: []runtime.ToolCall{
+		{Name: "plan", Arguments: `{"task":"EU"}`}, {Name: "plan", Arguments: `{"task":"US"}`},
+	}}), together, together)
+	want.NotIn(t, c.say("Plan both.").Text, "not saved")
+	want.Equal(t, "stored plans", len(c.stored()), 2)
 }
 
 func TestAPlanFromEditedTurnsIsNotInjected(t *testing.T) {

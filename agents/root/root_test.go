@@ -166,7 +166,7 @@ func TestParallelPlansStreamAtOnceAndNeverInterleave(t *testing.T) {
 			}
 			if shown += event.Text; event.Text != "" {
 				want.Equal(t, "agent", event.Agent, planner.Name)
-				want.Equal(t, "parent call", event.ParentCall, strings.TrimSpace(event.Text))
+				want.Equal(t, "parent call", event.ParentCall, event.Text[len(event.Text)-1:])
 				runs[event.Run] = event.ParentRun
 			}
 		}

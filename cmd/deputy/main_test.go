@@ -190,6 +190,7 @@ func TestAPlanFromChatIsReviewedAndBackedUp(t *testing.T) {
 	deputy(t, "", "plans", "show", id).fails("deputy plans list")
 
 	t.Setenv("DEPUTY_DATA", t.TempDir())
+	deputy(t, "", "backup", "nothing.backup").fails("--data")
 	deputy(t, "", "restore", "plans.backup").prints()
 	deputy(t, "", "plans", "show", id).prints("(v3, approved)", "2. Import")
 }

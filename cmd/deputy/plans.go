@@ -24,7 +24,7 @@ type plansCommand struct {
 	Restore restorePlan `cmd:"" help:"Bring back an earlier version as a new one."`
 	Approve approvePlan `cmd:"" help:"Approve a version."`
 	Reject  rejectPlan  `cmd:"" help:"Reject a version."`
-	Delete  deletePlan  `cmd:"" help:"Delete a plan and its revisions."`
+	Delete  deletePlan  `cmd:"" help:"Delete a plan and its revisions from view, or erase them."`
 }
 
 // ownerFlags say whose plan names are meant.
@@ -116,10 +116,7 @@ type onePlan struct {
 
 func (c onePlan) with(ctx context.Context, term console, work func(context.Context, *service.Service, plans.Plan) error) error {
 	return c.asOperator(ctx, term, func(ctx context.Context, svc *service.Service) error {
-		plan, err := svc.Plans().Get(ctx, c.Plan)
-		if errors.Is(err, plans.ErrNotFound) {
-			plan, err = svc.Plans().GetByName(ctx, c.Plan)
-		}
+		plan, err := svc.Plans().Find(ctx, c.Plan)
 		if errors.Is(err, plans.ErrNotFound) {
 			return fmt.Errorf("no plan has the id or name %q: see deputy plans list", c.Plan)
 		} else if err != nil {
@@ -195,7 +192,10 @@ func (c decision) record(ctx context.Context, term console, approve bool) error 
 type (
 	approvePlan struct{ decision }
 	rejectPlan  struct{ decision }
-	deletePlan  struct{ onePlan }
+	deletePlan  struct {
+		onePlan
+		Erase bool `help:"Destroy its records and free their space. This works on a full store too."`
+	}
 )
 
 func (c *approvePlan) Run(ctx context.Context, term console) error { return c.record(ctx, term, true) }
@@ -203,7 +203,11 @@ func (c *rejectPlan) Run(ctx context.Context, term console) error  { return c.re
 
 func (c *deletePlan) Run(ctx context.Context, term console) error {
 	return c.with(ctx, term, func(ctx context.Context, svc *service.Service, p plans.Plan) error {
-		if err := svc.Plans().Delete(ctx, p.ID, 0); err != nil {
+		remove := func(ctx context.Context, id string) error { return svc.Plans().Delete(ctx, id, 0) }
+		if c.Erase {
+			remove = svc.Plans().Erase
+		}
+		if err := remove(ctx, p.ID); err != nil {
 			return err
 		}
 		return report(term, c.JSON, map[string]string{"deleted": p.ID}, "Deleted.")

@@ -151,9 +151,18 @@ func (f *Filter) opening(s string, final bool) (n int, done bool) {
 		}
 		return n, true
 	}
-	const jsonFence = "```json"
-	if f.JSON && !final && len(s) < len(jsonFence) && strings.HasPrefix(jsonFence, s) {
+	// Some servers delete gpt-oss's markers, which leaves "analysisThe user…assistantfinalHello".
+	const jsonFence, analysis, answer = "```json", "analysis", "assistantfinal"
+	if !final && (strings.HasPrefix(analysis, s) || f.JSON && len(s) < len(jsonFence) && strings.HasPrefix(jsonFence, s)) {
 		return 0, true
+	}
+	if rest, ok := strings.CutPrefix(s, analysis); ok && rest != "" && rest[0] >= 'A' && rest[0] <= 'Z' {
+		if f.deferred = !final; f.deferred {
+			return 0, true
+		}
+		thought, text, _ := strings.Cut(rest, answer)
+		f.thought, f.out, f.Tagged, f.Hold = append(f.thought, thought...), f.out[:0], true, false
+		return len(s) - len(text), true
 	}
 	if f.JSON && (s[0] == '{' || strings.HasPrefix(s, jsonFence)) {
 		f.Verbatim, f.Hold = true, false
