@@ -148,3 +148,30 @@ func TestAChatThatRefundsThenFailsThenIsRetriedRefundsOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestAnMCPClientGetsAnIDAtOnceAndTheStatusAfterARestart(t *testing.T) {
+	config := openShop(t).config(t)
+	config.Data = t.TempDir()
+	var id string
+	t.Run("before", func(t *testing.T) {
+		c, _ := startScripted(t, config, script.Say(`{"steps":[{"id":"s1","description":"Close it","tool":"close","params":{"order":"A7"}}]}`))
+		id = c.settle("", c.with("X-User-Id", "ann").mcp(nil).ok("execute", `{"goal":"Close A7"}`, `"status":"running"`)).ID
+	})
+	c, _ := startScripted(t, config)
+	ann, arguments := c.with("X-User-Id", "ann").mcp(nil), `{"id":"`+id+`"}`
+	ann.ok("get_execution", arguments, `"status":"waiting"`, `"waitingFor":"approval"`)
+	c.with("X-User-Id", "bob").mcp(nil).fails("get_execution", arguments, "not found")
+	ann.ok("cancel_execution", arguments, `"status":"cancelled"`)
+}
+
+func TestTheToolsOfAnMCPServerJoinTheCatalog(t *testing.T) {
+	other := start(t, service.Config{})
+	c := start(t, service.Config{MCPServers: []service.MCPServerConfig{{Name: "notes", URL: other.url + "/mcp", Prefix: "notes_"}}}).with("X-User-Id", "ann")
+	started := c.do("POST /api/executions", `{"steps":[{"id":"a","tool":"notes_list_entities","params":{}},
+		{"id":"b","tool":"notes_update_plan","params":{"name":"from afar"}}]}`).is(http.StatusAccepted).body
+	x := c.settle("", started)
+	want.Equal(t, "only the tool that writes waits", x.Steps[0].Status == executor.StepCompleted && x.Steps[1].AwaitsApproval(), true)
+	c.do("POST /api/plans/"+x.PlanID+"/approve", fmt.Sprintf(`{"version":%d}`, x.Version)).is(http.StatusOK)
+	c.settle("", started)
+	other.do("GET /api/plans", "").is(http.StatusOK, "from afar", `"user":"ann"`)
+}
