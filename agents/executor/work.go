@@ -2,11 +2,14 @@ package executor
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/deputy/deputy/journal"
 )
+
+const linger = time.Second
 
 // Work takes the queued executions of every process until ctx ends. It then
 // starts no more steps, waits for those under way, and hands the rest over.
@@ -119,10 +122,15 @@ func (e *Executor) attend(key journal.Key) (release func()) {
 			if a.keys[key]--; a.keys[key] == 0 {
 				delete(a.keys, key)
 			}
-			if len(a.keys) == 0 && a.stop != nil {
-				a.stop()
-				a.stop = nil
-			}
+		})
+		// Stopping at once could swallow the wake of the next execution, which would then wait out a lease.
+		time.AfterFunc(linger, func() {
+			a.change(func() {
+				if len(a.keys) == 0 && a.stop != nil {
+					a.stop()
+					a.stop = nil
+				}
+			})
 		})
 	}
 }
@@ -141,6 +149,7 @@ func (q ownQueue) NextWake(ctx context.Context, stream string, lease time.Durati
 		if err != nil || own {
 			return delivery, err
 		}
-		delivery.Retry(250 * time.Millisecond)
+		// The delay is random, or several such processes could pass each other's work round for ever.
+		delivery.Retry(time.Millisecond + rand.N(min(time.Duration(delivery.Attempt)*2*time.Millisecond, 500*time.Millisecond)))
 	}
 }

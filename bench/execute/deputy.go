@@ -6,14 +6,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deputy/deputy/agents/executor"
-	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/runtime/runtimetest"
 )
 
 type deputy struct {
 	verify, readOnly bool
-	queue            journal.Queue // nil for memory
 }
 
 func (d deputy) build(ctx context.Context, t *trial) (func() (string, error), error) {
@@ -23,7 +21,7 @@ func (d deputy) build(ctx context.Context, t *trial) (func() (string, error), er
 		t.think()
 		return runtimetest.Say(replies[request.Task])(ctx, request, stream)
 	}
-	config := executor.Config{Model: model, Verify: &d.verify, Queue: d.queue}
+	config := executor.Config{Model: model, Verify: &d.verify}
 	for _, tool := range t.Tools {
 		schema, err := runtime.ParseSchema(tool.Parameters)
 		if err != nil {

@@ -17,7 +17,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/deputy/deputy/bus/embedded"
 	"github.com/deputy/deputy/internal/goldplans"
 )
 
@@ -110,16 +109,6 @@ func compare(corpus string) error {
 	if os.Getenv("QUICK") != "" {
 		latency = 40 * time.Millisecond
 	}
-	dir, err := os.MkdirTemp("", "deputy-bench")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	store, err := embedded.Open(context.Background(), embedded.Config{Dir: dir})
-	if err != nil {
-		return err
-	}
-	defer store.Close()
 
 	fmt.Printf("%d gold plans, %v for each model call and tool call\n", len(plans), latency)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
@@ -134,7 +123,6 @@ func compare(corpus string) error {
 		{"Deputy, verified", "execute-verified", "2", deputy{verify: true, readOnly: true}.build},
 		{"Deputy, unverified", "execute-unverified", "2.5", deputy{readOnly: true}.build},
 		{"Deputy, verified, no tool read-only", "", "", deputy{verify: true}.build},
-		{"Deputy, verified, on JetStream with fsync", "", "", deputy{verify: true, readOnly: true, queue: store}.build},
 	} {
 		s, err := measure(row.build, plans, latency)
 		if err != nil {
