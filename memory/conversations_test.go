@@ -260,3 +260,13 @@ func TestStaffListThePausedConversationsInTheirReach(t *testing.T) {
 	want.Equal(t, "a stranger's", list(journal.Scope{}, memory.Query{}), "")
 	want.Equal(t, "another tenant's", list(journal.Scope{Tenant: "globex", Operator: true}, memory.Query{}), "")
 }
+
+func TestAReplyTooLargeToStoreIsNotAskedForAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := process(t, memory.Config{Fallback: "Sorry.", Answer: func(context.Context, memory.Turn) (memory.Reply, error) {
+			return say(strings.Repeat("a", 1<<20)), nil
+		}})
+		ctx := as(t, "ann", "c")
+		want.Equal(t, "reply", wait(ctx, t, c, post(ctx, t, c, memory.Post{Text: "a"})).Reply, "Sorry.")
+	})
+}

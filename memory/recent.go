@@ -49,7 +49,7 @@ func (n *Notes) Record(ctx context.Context, history []runtime.Message) error {
 		if len(lines) == recentMessages {
 			break
 		} else if m.Text != "" && (m.Role == runtime.RoleUser || m.Role == runtime.RoleAssistant) {
-			lines = slices.Insert(lines, 0, Line{m.Role, oneLine(string([]rune(m.Text)), recentLength)})
+			lines = slices.Insert(lines, 0, Line{m.Role, oneLine(m.Text, recentLength)})
 		}
 	}
 	key := scope.Key(RecentStream, "turns")

@@ -60,7 +60,7 @@ func handOff(takeover Takeover, history []runtime.Message) *Takeover {
 }
 
 func oneLine(text string, runes int) string {
-	line := strings.Join(strings.Fields(text), " ")
+	line := strings.Join(strings.Fields(strings.ToValidUTF8(text, "\uFFFD")), " ")
 	if cut := fmt.Sprintf("%.*s", runes, line); len(cut) < len(line) {
 		return cut + "…"
 	}

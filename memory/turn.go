@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ type Reply struct {
 	// Text is what the customer reads, and Messages what is added to the history.
 	Text     string
 	Messages []runtime.Message
-	// HandOff, if set, pauses the bot after this reply. Set it with an error too, for the case that the turn fails for good.
+	// HandOff, if set, pauses the bot after this reply. With an error, its Plan goes to staff if the turn fails for good.
 	HandOff *Takeover
 }
 
@@ -181,23 +182,24 @@ var errTryAgain = errors.New("the model is down")
 func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Turn, head journal.Record, last bool) error {
 	reply, failure := c.answer(ctx, claim, turn, head)
 	data, verdict := replied{Saw: turn.Saw, Text: strings.ToValidUTF8(reply.Text, "\uFFFD"), Messages: reply.Messages}, error(nil)
+	if reply.HandOff != nil {
+		data.HandOff = handOff(*reply.HandOff, turn.History)
+	}
+	if _, err := turnRecord(KindReplied, data); err != nil { // trying again would only spend the model's tokens
+		failure, reply.Messages, data.Messages = cmp.Or(failure, err), nil, nil
+	}
 	switch {
 	case failure == nil, errors.Is(failure, ErrPaused):
-	case ctx.Err() != nil || errors.Is(failure, journal.ErrUnavailable):
+	case ctx.Err() != nil, errors.Is(failure, context.Canceled), errors.Is(failure, journal.ErrUnavailable):
 		verdict = errors.Join(ctx.Err(), failure)
 	case runtime.Retryable(failure) && !last:
 		verdict = errTryAgain
 	default:
 		c.config.Logger.WarnContext(ctx, "a turn failed, so staff take over", "conversation", claim.Key().ID(), "error", failure)
-		if reply.HandOff == nil {
-			reply.HandOff = new(Takeover)
-		}
-		reply.HandOff.Failed, reply.HandOff.Summary = true, oneLine("The bot could not answer: "+failure.Error(), 500)
-		data.Text, data.Messages = c.config.Fallback, append(toolRounds(reply.Messages), runtime.Assistant(c.config.Fallback))
+		why := oneLine("The bot could not answer: "+failure.Error(), 500)
+		data.HandOff = handOff(Takeover{Failed: true, Summary: why, Plan: cmp.Or(reply.HandOff, new(Takeover)).Plan}, turn.History)
+		data.Text, data.Messages = c.config.Fallback, append(runtime.ToolRounds(reply.Messages), runtime.Assistant(c.config.Fallback))
 		failure = nil
-	}
-	if reply.HandOff != nil {
-		data.HandOff = handOff(*reply.HandOff, turn.History)
 	}
 
 	// What was done is put on record even when the process is stopping.
@@ -206,7 +208,7 @@ func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Tur
 	_, err := claim.Update(ctx, func(records []journal.Record) (journal.Record, error) {
 		if failure == nil && !takenOver(records, turn) {
 			return turnRecord(KindReplied, data)
-		} else if rounds := toolRounds(data.Messages); len(rounds) > 0 {
+		} else if rounds := runtime.ToolRounds(data.Messages); len(rounds) > 0 {
 			return turnRecord(KindInterrupted, replied{Saw: turn.Saw, Messages: rounds})
 		}
 		return journal.Record{}, errNothingDone
@@ -254,26 +256,15 @@ func takenOver(records []journal.Record, turn Turn) bool {
 	return slices.ContainsFunc(records, func(r journal.Record) bool { return r.Position > turn.Saw && takesOver(r) })
 }
 
-// toolRounds returns the calls and their results, without the words that the customer was never sent.
-func toolRounds(messages []runtime.Message) (rounds []runtime.Message) {
-	for _, m := range messages {
-		if len(m.Calls) > 0 {
-			m.Text = ""
-		}
-		if len(m.Calls) > 0 || m.Role == runtime.RoleTool {
-			rounds = append(rounds, m)
-		}
-	}
-	return rounds
-}
-
 // turnRecord shortens the longest tool results until the record fits.
 func turnRecord(kind string, data replied) (journal.Record, error) {
 	whole := data.Messages
 	for limit := maxTurnBytes / 4; ; limit /= 2 {
 		record, err := journal.NewRecord(kind, data)
-		if err != nil || len(record.Data) <= maxTurnBytes || limit < 64 {
+		if err != nil || len(record.Data) <= maxTurnBytes {
 			return record, err
+		} else if limit < 64 {
+			return record, fmt.Errorf("the reply is %w to store: %d bytes", journal.ErrTooLarge, len(record.Data))
 		}
 		data.Messages = slices.Clone(whole)
 		for i, m := range whole {

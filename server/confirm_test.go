@@ -177,3 +177,14 @@ func TestAPauseStopsTheExecutionThatTheTurnWaitsFor(t *testing.T) {
 	<-planning.cancelled
 	c.do("GET /api/executions", "").is(http.StatusOK, `"status":"cancelled"`)
 }
+
+func TestAModelThatCopiesTheRequestForConfirmationDoesNotSpoilIt(t *testing.T) {
+	parrot := func(ctx context.Context, r *runtime.Request, stream func(string)) (runtime.Reply, error) {
+		return script.Say(r.Messages[len(r.Messages)-2].Text)(ctx, r, stream)
+	}
+	c, store, _ := startConfirming(t, refundSeven, script.Say("Sure?"), parrot, script.Say("Done."))
+	c.talk("refund order 7")
+	want.Equal(t, "requests", strings.Count(c.talk("hm"), "Please confirm"), 2)
+	c.talk("approve")
+	want.Equal(t, "calls", strings.Count(store.log(), "/refund"), 1)
+}

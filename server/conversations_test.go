@@ -262,3 +262,24 @@ func TestTheDefaultLimitsAdmitTwoThousandTurnsAtOnce(t *testing.T) {
 		want.NoError(t, err)
 	}
 }
+
+func TestAPlanThatWasCutOffByAnOutageIsStillDelivered(t *testing.T) {
+	store, plan := openShop(t), script.Call("plan", `{"task":"Move it."}`)
+	config := store.config(t)
+	config.Support.Patience = time.Second
+	c, model := startScripted(t, config, script.Call("refund", `{"order":"7"}`), plan, script.Think("", "1. Lost"), script.Fail(runtime.ErrUnavailable),
+		plan, script.Think("", "1. Export"), script.Say("Anything else?"))
+	stream := c.working().with("Accept", "text/event-stream").say("refund 7, and plan my move").is(http.StatusOK, `"reply":"1. Export\n\nAnything else?"`)
+	want.In(t, stream.body, `"reset":true`)
+	want.In(t, promptOf(model.Requests()[4]), "receipt")
+	want.NotIn(t, promptOf(model.Requests()[4]), "1. Lost", "already been shown")
+	want.Equal(t, "calls", strings.Count(store.log(), "/refund"), 1)
+}
+
+func TestAWaitingClientIsToldToComeBackWhenTheWorkHasStopped(t *testing.T) {
+	c, _ := startScripted(t, service.Config{})
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	want.NoError(t, c.service.Work(stopped))
+	want.Equal(t, "Location", c.say("hello").is(http.StatusAccepted, `"pending"`).header.Get("Location"), "/api/conversations/c1/messages/1")
+}

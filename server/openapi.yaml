@@ -304,7 +304,7 @@ paths:
       operationId: eraseConversation
       summary: Destroy a conversation with its plans, memory, executions and traces.
       responses: &erased
-        "204": {description: Nothing of it is stored.}
+        "204": {description: "It is erased. If nothing was stored, the answer is 404."}
         default: {$ref: "#/components/responses/Error"}
   /api/users/{id}:
     parameters: *conversation

@@ -51,6 +51,10 @@ func asksOf(executions []executor.Execution) (asks []ask) {
 // code is what the customer types to tell one ask from another.
 func (q ask) code() string { return strings.Trim(strings.Fields(q.reference)[1], ")") }
 
+func (q ask) instruction(which string) string {
+	return fmt.Sprintf(`Reply "approve%[1]s" to go ahead, or "reject%[1]s" to drop it. %[2]s`, which, q.reference)
+}
+
 // ask returns the text that asks the customer to confirm whatever waits for them.
 func (a *agenda) ask(ctx context.Context) (_ string, err error) {
 	a.mu.Lock()
@@ -72,7 +76,7 @@ func (a *agenda) ask(ctx context.Context) (_ string, err error) {
 		if len(asks) > 1 {
 			which = " " + q.code()
 		}
-		texts = append(texts, fmt.Sprintf("Please confirm. This has not been done yet:\n\n%s\n\nReply \"approve%s\" to go ahead, or \"reject%s\" to drop it. %s", q.calls, which, which, q.reference))
+		texts = append(texts, "Please confirm. This has not been done yet:\n\n"+q.calls+"\n\n"+q.instruction(which))
 		err = errors.Join(err, a.follow(ctx, followUp{Execution: q.execution, Asked: true}))
 	}
 	return strings.Join(texts, "\n\n"), err
@@ -96,8 +100,9 @@ func (a *agenda) decision() (_ ask, approved, found bool) {
 		return ask{}, false, false
 	}
 	for _, q := range asksOf(a.open) {
-		meant := len(words) == 2 && words[1] == q.code() || len(words) == 1 && strings.Count(shown, "(Reference ") == 1
-		if meant && strings.Contains(shown, q.reference) {
+		// Deputy's words end the reply, so it does not matter if the model has copied some earlier ones.
+		alone := len(words) == 1 && strings.HasSuffix(strings.TrimSpace(shown), q.instruction(""))
+		if alone || len(words) == 2 && words[1] == q.code() && strings.Contains(shown, q.reference) {
 			return q, words[0] == "APPROVE", true
 		}
 	}

@@ -17,7 +17,7 @@ const haltPatience = 5 * time.Second
 
 // Erase destroys all that is stored of the context's conversation or, if it names only a user,
 // of that user: messages, plans, memory, executions, recorded calls and traces. Their running
-// turns and executions are stopped first. Erasing what does not exist succeeds.
+// turns and executions are stopped first. If nothing was stored, it is [journal.ErrNotFound].
 func (s *Service) Erase(ctx context.Context) (err error) {
 	scope := journal.ScopeOf(ctx)
 	if scope.User == "" && scope.Conversation == "" {
@@ -27,8 +27,29 @@ func (s *Service) Erase(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	pattern := journal.ScopeOf(ctx).Owned("")
+	found, err := s.holds(ctx, pattern)
+	if err != nil {
+		return err
+	}
 	// An erasure that has begun should not end halfway because its caller has gone.
-	return s.erase(context.WithoutCancel(ctx), journal.ScopeOf(ctx).Owned(""))
+	if err = s.erase(context.WithoutCancel(ctx), pattern); err == nil && !found {
+		return fmt.Errorf("data %w, so nothing was erased: check the id, and name the user if the conversation has one", journal.ErrNotFound)
+	}
+	return err
+}
+
+func (s *Service) holds(ctx context.Context, pattern journal.Key) (bool, error) {
+	if err := s.recorder.Flush(ctx); err != nil {
+		return false, err
+	}
+	streams, err := s.bus.Streams(ctx)
+	for _, pattern.Stream = range streams {
+		for _, err := range s.bus.Read(ctx, pattern, 0) {
+			return err == nil, err
+		}
+	}
+	return false, err
 }
 
 func (s *Service) erase(ctx context.Context, pattern journal.Key) error {

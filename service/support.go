@@ -178,15 +178,17 @@ func (s *Service) answer(ctx context.Context, turn memory.Turn) (reply memory.Re
 			publish(event.Text)
 		}
 	}
-	if reply.HandOff = stored.takeover(); reply.HandOff != nil && failure != nil && ctx.Err() == nil {
+	if reply.HandOff = stored.takeover(); reply.HandOff != nil && failure != nil {
 		reply.Text, failure = cmp.Or(reply.Text, s.handOffMessage), nil // the hand-off stands, whatever came after it
 	} else if failure != nil {
 		reply.HandOff = new(memory.Takeover)
 	}
-	if reply.HandOff != nil && ctx.Err() == nil {
+	if reply.HandOff != nil {
 		// The empty turn stands for the next one, so that a plan of this turn counts.
 		plan, _, err := s.plans.Current(ctx, plans.Origin{UserTurns: append(runtime.UserTurns(turn.History), "")})
-		if failure = cmp.Or(failure, err); plan != nil {
+		if err != nil {
+			reply.HandOff.Plan = "(It could not be read.)"
+		} else if plan != nil {
 			reply.HandOff.Plan = fmt.Sprintf("%.20000s", plan.Content)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/rand"
 	"embed"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -88,7 +89,7 @@ func routes(bot *service.Service) http.Handler {
 	})
 	mux.HandleFunc("GET /messages", func(w http.ResponseWriter, r *http.Request) {
 		conversation, err := bot.Conversation(session(w, r))
-		if status, _ := service.Classify(err); err != nil && status != http.StatusNotFound {
+		if err != nil && !errors.Is(err, journal.ErrNotFound) {
 			fail(w, err)
 			return
 		}
@@ -96,7 +97,7 @@ func routes(bot *service.Service) http.Handler {
 		_ = json.MarshalWrite(w, visible(conversation)) // a browser that has gone needs no answer
 	})
 	mux.HandleFunc("DELETE /messages", func(w http.ResponseWriter, r *http.Request) {
-		if err := bot.Erase(session(w, r)); err != nil {
+		if err := bot.Erase(session(w, r)); err != nil && !errors.Is(err, journal.ErrNotFound) {
 			fail(w, err)
 		}
 	})
