@@ -1,0 +1,109 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const ordinaryWindow = 128_000
+
+// conversation returns that many messages, which no other seed shares.
+func conversation(count, seed int) string {
+	var messages strings.Builder
+	for i := range count - 1 {
+		fmt.Fprintf(&messages, `{"role":%q,"content":"Order %d-%d: we have 1,250 accounts in Zürich to move by 14 March, `+
+			`and \"finance\" must approve any spend.\nThe old contract ends soon, so there can be no downtime in office hours."},`,
+			[]string{"assistant", "user"}[(count-i)%2], seed, i)
+	}
+	return "[" + messages.String() + `{"role":"user","content":"` + newest + `"}]`
+}
+
+// crowd runs all its turns at once, each of another user and conversation.
+func crowd(ctx context.Context) error {
+	return withRig(ctx, setup{crowd: *turns, window: ordinaryWindow}, func(r *rig) error {
+		outcomes, began := make(chan error, *turns), time.Now()
+		for i := range *turns {
+			go func() {
+				outcomes <- r.planTurn(conversation(21, i), "X-User-Id", fmt.Sprint(i), "X-Conversation-Id", "c")
+			}()
+		}
+		var failed int
+		var first error
+		for range *turns {
+			if err := <-outcomes; err != nil {
+				failed, first = failed+1, cmp.Or(first, err)
+			}
+		}
+		took := time.Since(began)
+		m, err := r.metrics()
+		peak := r.stop()
+		saved := int(m["deputy_plan_events_total"])
+		fmt.Printf("%d turns at once: %d failed, %d plans saved, %.0f events dropped, peak RSS %d MiB, %.1f s of CPU, %.1f s in all\n",
+			*turns, failed, saved, m[droppedEvents], peak/mebibyte, m[cpuSeconds], took.Seconds())
+		if saved != *turns {
+			err = errors.Join(err, errors.New("not every plan was saved once"))
+		}
+		return errors.Join(first, err)
+	})
+}
+
+// history measures with a window that takes every message, and with one that makes Deputy cut.
+func history(ctx context.Context) error {
+	fmt.Println("| CPU for a turn | Window | 100 messages | 1,000 | 10,000 |\n|---|---|---|---|---|")
+	for _, window := range []int{2_000_000, ordinaryWindow} {
+		for _, way := range []struct {
+			name string
+			cpu  func(r *rig, messages, rounds int) (time.Duration, error)
+		}{{"Chat endpoint", chatCPU}, {"`deputy plan`", commandCPU}} {
+			row := fmt.Sprintf("| %s | %d |", way.name, window)
+			for _, size := range [][2]int{{100, 200}, {1000, 60}, {10_000, 15}} {
+				if err := withRig(ctx, setup{window: window}, func(r *rig) error {
+					cpu, err := way.cpu(r, size[0], size[1])
+					row += fmt.Sprintf(" %s |", milliseconds(cpu))
+					return err
+				}); err != nil {
+					return err
+				}
+			}
+			fmt.Println(row)
+		}
+	}
+	return nil
+}
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+func chatCPU(r *rig, messages, rounds int) (time.Duration, error) {
+	before, err := r.metrics()
+	for i := 0; i < rounds && err == nil; i++ {
+		err = r.planTurn(conversation(messages, i), "X-User-Id", fmt.Sprint(i))
+	}
+	if err != nil {
+		return 0, err
+	}
+	time.Sleep(500 * time.Millisecond) // for the traces, which are written afterwards
+	after, err := r.metrics()
+	return time.Duration((after[cpuSeconds] - before[cpuSeconds]) * float64(time.Second) / float64(rounds)), err
+}
+
+func commandCPU(r *rig, messages, _ int) (cpu time.Duration, _ error) {
+	const rounds = 10
+	path := filepath.Join(r.dir, "history.json")
+	if err := os.WriteFile(path, []byte(conversation(messages, 0)), 0o600); err != nil {
+		return 0, err
+	}
+	for range rounds {
+		state, err := r.run(thePlan, "plan", "--history", path, "Plan the move.")
+		if err != nil {
+			return 0, err
+		}
+		cpu += state.UserTime() + state.SystemTime()
+	}
+	return cpu / rounds, nil
+}

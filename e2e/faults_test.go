@@ -1,0 +1,121 @@
+//go:build e2e && unix
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/deputy/deputy/internal/want"
+)
+
+func TestE2EChatGoesOnWithoutNATS(t *testing.T) {
+	signal := func(s syscall.Signal) func(*natsServers) {
+		return func(n *natsServers) { want.NoError(n.t, n.running[0].Process.Signal(s)) }
+	}
+	for name, fault := range map[string]struct{ begin, end func(*natsServers) }{
+		"killed": {func(n *natsServers) { n.kill(0) }, func(n *natsServers) { n.start(0) }},
+		"frozen": {signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			servers, shared := startNATS(t, natsProgram(t), 1), &actions{keys: map[string][]string{}}
+			u := startUpstream(t, shared)
+			p := serveWith(t, u, u, "memory: true\n"+servers.config(natsPassword))
+			load := startTraffic(t, shared, p)
+			chat := func(headers ...string) func() error {
+				return func() error {
+					want.In(t, p.do(chatRoute, askAPlan, headers...), thePlan, "not saved")
+					return nil
+				}
+			}
+
+			fault.begin(servers)
+			eventually(t, "the first chat is answered", 8*time.Second, chat())
+			eventually(t, "a later chat is answered", time.Second, chat())
+			eventually(t, "a known user's chat is answered", time.Second, chat("X-User-Id", "ann", "X-Conversation-Id", "c"))
+			want.In(t, p.do("GET /readyz", ""), "degraded")
+			for kind, send := range jobs {
+				_, err := send(p, "refused")
+				want.In(t, fmt.Sprint(kind, err), "503", "store_unavailable")
+			}
+
+			fault.end(servers)
+			load.awaitService(time.Now(), "NATS is back: new requests are served", serviceLimit, p)
+			want.In(t, p.do("GET /readyz", ""), "ok")
+			want.NotIn(t, p.do(chatRoute, askAPlan), "not saved")
+			load.finish(p)
+		})
+	}
+}
+
+func TestE2EAcceptedWorkWaitsForTheModel(t *testing.T) {
+	shared := &actions{keys: map[string][]string{}}
+	model, tool := startUpstream(t, shared), startUpstream(t, shared)
+	p := serveWith(t, model, tool, "")
+	load := startTraffic(t, shared, p)
+
+	model.stop()
+	load.awaitMore(120) // for about ten seconds
+	eventually(t, "chat fails", serviceLimit, func() error {
+		_, err := p.try(chatRoute, askAPlan)
+		want.In(t, fmt.Sprint(err), "502", "model_unavailable")
+		return nil
+	})
+	eventually(t, "an execution says what it waits for", serviceLimit, func() error {
+		if !strings.Contains(p.do("GET /api/executions?status=waiting", ""), `"waitingFor":"model"`) {
+			return errors.New("none waits for the model")
+		}
+		return nil
+	})
+
+	model.start()
+	eventually(t, "the model is back: chat is answered", serviceLimit, func() error {
+		_, err := p.try(chatRoute, askAPlan)
+		return err
+	})
+	want.Equal(t, "tool calls that were repeated", load.finish(p), 0)
+}
+
+func TestE2ETenTimesTheAdmittedLoadIsRefusedWhileTheRestFinishes(t *testing.T) {
+	const admitted, offered = 50, 500
+	u := startUpstream(t, nil)
+	p := serveWith(t, u, u, fmt.Sprintf("limits: {active_turns: %d}\n", admitted))
+	release := make(chan struct{})
+	u.intercept.Store(new(func(r *http.Request, _ string) {
+		select {
+		case <-release:
+		case <-r.Context().Done():
+		}
+	}))
+
+	var clients sync.WaitGroup
+	outcomes := make(chan string, offered)
+	start := time.Now()
+	for range offered {
+		clients.Go(func() {
+			body, err := p.try(chatRoute, askAPlan)
+			outcomes <- fmt.Sprint(body, err)
+		})
+	}
+	for range offered - admitted { // these come while the model answers no one
+		want.In(t, <-outcomes, "429", "busy")
+	}
+	t.Logf("%d were refused within %v", offered-admitted, time.Since(start).Round(time.Millisecond))
+	_, err := postMessage(p, "refused")
+	want.In(t, fmt.Sprint(err), "429")
+	p.do("GET /api/plans", "")
+
+	close(release)
+	clients.Wait()
+	for range admitted {
+		want.In(t, <-outcomes, thePlan)
+	}
+	want.Equal(t, "saved plans", strings.Count(p.do("GET /api/plans?limit=200", ""), thePlan), admitted)
+	want.In(t, p.do(chatRoute, askAPlan), thePlan)
+}
