@@ -35,12 +35,11 @@ type Config struct {
 // Dashboard is the handler of every page. It admits the operators that [service.Access] does,
 // and shows each their own tenant.
 type Dashboard struct {
-	svc      *service.Service
-	traces   *traces.Store
-	executor *executor.Executor
-	drafts   *drafts
-	base     string // the prefix, ending in a slash
-	handler  http.Handler
+	svc     *service.Service
+	traces  *traces.Store
+	drafts  *drafts
+	base    string // the prefix, ending in a slash
+	handler http.Handler
 }
 
 // NewDashboard returns the dashboard of a service. Until ctx ends it indexes new runs in the background,
@@ -48,7 +47,6 @@ type Dashboard struct {
 func NewDashboard(ctx context.Context, svc *service.Service, config Config) *Dashboard {
 	prefix := strings.TrimSuffix("/"+strings.Trim(config.Prefix, "/"), "/")
 	d := &Dashboard{svc: svc, drafts: newDrafts(), traces: traces.NewStore(svc.Bus()), base: prefix + "/"}
-	d.executor, _ = executor.New(executor.Config{Queue: svc.Bus()})
 	d.handler = http.NewCrossOriginProtection().Handler(http.StripPrefix(prefix, d.routes()))
 	go func() {
 		for ; ctx.Err() == nil; wait(ctx, refreshEvery, nil) {
@@ -83,8 +81,8 @@ func (d *Dashboard) routes() http.Handler {
 		"GET /executions":      d.live(view(d.executionList), "executions", executor.Stream),
 		"GET /executions/{id}": d.live(view(d.execution), "execution", executor.Stream),
 
-		"POST /executions/{id}/approve": d.action(decide("executions/", d.executor.Approve)),
-		"POST /executions/{id}/reject":  d.action(decide("executions/", d.executor.Reject)),
+		"POST /executions/{id}/approve": d.action(decide("executions/", d.svc.Executions().Approve)),
+		"POST /executions/{id}/reject":  d.action(decide("executions/", d.svc.Executions().Reject)),
 		"POST /executions/{id}/cancel":  d.action(d.cancel),
 		"POST /executions/{id}/resolve": d.action(d.resolve),
 

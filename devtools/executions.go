@@ -55,7 +55,7 @@ func stepState(step executor.Step) string {
 }
 
 func (d *Dashboard) executions(ctx context.Context, query executor.Query) (views []executionView, next string, err error) {
-	found, err := d.executor.List(ctx, query)
+	found, err := d.svc.Executions().List(ctx, query)
 	for _, x := range found.Executions {
 		views = append(views, executionView{x})
 	}
@@ -80,12 +80,12 @@ type executionPage struct {
 }
 
 func (d *Dashboard) execution(r *http.Request) (executionPage, error) {
-	x, err := d.executor.Get(r.Context(), r.PathValue("id"))
+	x, err := d.svc.Executions().Get(r.Context(), r.PathValue("id"))
 	return executionPage{executionView{x}, newGraph(x.Steps)}, err
 }
 
 func (d *Dashboard) cancel(r *http.Request) (string, error) {
-	x, err := d.executor.Cancel(r.Context(), r.PathValue("id"))
+	x, err := d.svc.Executions().Cancel(r.Context(), r.PathValue("id"))
 	return "executions/" + x.ID, err
 }
 
@@ -101,7 +101,7 @@ func (d *Dashboard) resolve(r *http.Request) (string, error) {
 	default:
 		resolution.Result = plans.Text(note)
 	}
-	x, err := d.executor.Resolve(r.Context(), r.PathValue("id"), r.FormValue("step"), resolution)
+	x, err := d.svc.Executions().Resolve(r.Context(), r.PathValue("id"), r.FormValue("step"), resolution)
 	return "executions/" + x.ID, err
 }
 

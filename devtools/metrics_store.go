@@ -21,7 +21,7 @@ const scrapeTimeout = 5 * time.Second
 // and are read at each scrape, so they cost a turn nothing.
 func (m *Metrics) Watch(svc *service.Service) {
 	s := &storeMetrics{
-		log: svc.Bus(), since: time.Now(), cursors: map[string]uint64{}, pending: map[journal.Key]uint64{},
+		log: svc.Bus(), executor: svc.Executions(), since: time.Now(), cursors: map[string]uint64{}, pending: map[journal.Key]uint64{},
 		up:         prometheus.NewGauge(prometheus.GaugeOpts{Name: "deputy_store_up", Help: "Whether the store could be read at this scrape."}),
 		waiting:    prometheus.NewGauge(prometheus.GaugeOpts{Name: "deputy_approvals_waiting", Help: "Plans and executions that wait for a person's approval."}),
 		blocked:    prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "deputy_executions_waiting", Help: "Executions that cannot go on, by what they wait for."}, []string{"reason"}),
@@ -30,7 +30,6 @@ func (m *Metrics) Watch(svc *service.Service) {
 		executions: counters("deputy_executions_total", "Executions that finished, in any process.", "status", executor.Completed, executor.Failed, executor.Cancelled),
 		planEvents: counters("deputy_plan_events_total", "Changes to plans, by any process.", "kind", planKinds...),
 	}
-	s.executor, _ = executor.New(executor.Config{Queue: svc.Bus()})
 	s.parts = []prometheus.Collector{s.up, s.waiting, s.blocked, s.planEvents, s.replans, s.steps, s.executions}
 	m.registry.MustRegister(s)
 	m.CountDrops("traces", svc.Recorder().Dropped)

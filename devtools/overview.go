@@ -105,7 +105,7 @@ func (d *Dashboard) overview(r *http.Request) (overviewPage, error) {
 	}
 	page.Charts = charts(slots, since, page.Period)
 
-	waiting, err := d.svc.Plans().List(r.Context(), plans.Query{Metadata: map[string]string{plans.ApprovalKey: plans.Pending}, Limit: maxWaiting})
+	waiting, err := d.svc.Plans().Store.List(r.Context(), plans.Query{Metadata: map[string]string{plans.ApprovalKey: plans.Pending}, Limit: maxWaiting})
 	if err != nil {
 		return page, err
 	}

@@ -49,7 +49,7 @@ func (d *Dashboard) planList(r *http.Request) (planListPage, error) {
 	if tab != "" {
 		query.Metadata = map[string]string{plans.ApprovalKey: tab}
 	}
-	found, err := d.svc.Plans().List(r.Context(), query)
+	found, err := d.svc.Plans().Store.List(r.Context(), query)
 	return planListPage{tab, found.Next, planViews(found.Plans)}, err
 }
 
@@ -70,7 +70,7 @@ type diffView struct {
 type diffLine struct{ Kind, Sign, Text string }
 
 func (d *Dashboard) plan(r *http.Request) (page planPage, err error) {
-	revisions, err := d.svc.Plans().Revisions(r.Context(), r.PathValue("id"))
+	revisions, err := d.svc.Plans().Store.Revisions(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return page, err
 	}
