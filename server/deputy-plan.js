@@ -29,6 +29,7 @@ styles.replaceSync(`
  * @param {Tag} tag
  * @param {string} part
  * @param {Partial<HTMLElementTagNameMap[Tag]>} [properties]
+ * @returns {NoInfer<HTMLElementTagNameMap[Tag]>}
  */
 function element(tag, part, properties) {
   const made = Object.assign(document.createElement(tag), properties);

@@ -31,7 +31,7 @@ func main() {
 	address := flag.String("listen", "127.0.0.1:7880", "where this app is served")
 	base := flag.String("deputy", "http://127.0.0.1:7878", "where Deputy is served")
 	flag.Parse()
-	deputy, err := url.Parse(*base)
+	deputy, err := url.Parse(*base + "/")
 	if err != nil {
 		log.Fatal(err)
 	}
