@@ -3,6 +3,7 @@ package devtools
 import (
 	"bytes"
 	"context"
+	"errors"
 	"html/template"
 	"io/fs"
 	"net/http"
@@ -98,7 +99,9 @@ func (d *Dashboard) live(load loader, name string, streams ...string) endpoint {
 		defer d.drafts.notify(playgroundKey(r), changed)()
 		d.follow(w, r, changed, func(html *bytes.Buffer) error {
 			page, err := load(r)
-			if err != nil {
+			if errors.Is(err, journal.ErrUnavailable) {
+				return err // the page keeps what it shows, and reconnects
+			} else if err != nil {
 				return templates()["error"].ExecuteTemplate(html, "main", newErrorPage(err))
 			}
 			return templates()[name].ExecuteTemplate(html, "main", page)
@@ -120,7 +123,7 @@ func (d *Dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-cha
 		started := time.Now()
 		html.Reset()
 		if err := render(&html); err != nil {
-			d.svc.Logger().Error("a dashboard page could not be rendered", "path", r.URL.Path, "error", err)
+			d.svc.Logger().Warn("a dashboard page could not be rendered", "path", r.URL.Path, "error", err)
 			return
 		}
 		rest := min(max(minRest, restFactor*time.Since(started)), refreshEvery)

@@ -24,6 +24,7 @@ type browser struct {
 	t   testing.TB
 	ctx context.Context
 	// expectRefusals excuses failed requests, while a test has stopped the server or is not signed in.
+	// They are also excused once the test has ended, and its servers with it.
 	expectRefusals atomic.Bool
 }
 
@@ -40,7 +41,7 @@ func newBrowser(t testing.TB) *browser {
 			if err != nil {
 				return
 			}
-			excused := message.Source == "network" && b.expectRefusals.Load()
+			excused := message.Source == "network" && (b.expectRefusals.Load() || t.Context().Err() != nil)
 			if (message.Type == chromedp.ConsoleError || message.IsException()) && !excused {
 				t.Errorf("browser console: %s (%s)", message, message.URL)
 			}

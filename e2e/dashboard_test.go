@@ -15,6 +15,7 @@ import (
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/runtime"
 	script "github.com/deputy/deputy/runtime/runtimetest"
+	"github.com/deputy/deputy/service"
 )
 
 const askForPlan = `{"model":"deputy","messages":[{"role":"user","content":"Create a rollout plan for this migration."}]}`
@@ -38,7 +39,7 @@ func TestE2EANewPlanShowsOnThePageAndInMetrics(t *testing.T) {
 func (b *browser) say(message string) {
 	b.t.Helper()
 	turns := b.eval(`document.querySelectorAll(".trace").length + 1`)
-	b.press("#message", message+"\r")
+	b.press("#message", message+"\t\r")
 	b.await(`document.querySelectorAll(".trace").length == `+turns+` && !document.querySelector("[aria-busy]")`, "true")
 }
 
@@ -97,7 +98,7 @@ func TestE2EAnAnswerShowsWhileItIsBeingWritten(t *testing.T) {
 		return runtime.Reply{Text: "First words, last words."}, nil
 	})
 	b := newBrowser(t)
-	b.watch(serve(t, modelFlags(t, model)...).url + "/playground")
+	b.watch(openShop(t, service.Config{Go: service.Extensions{Model: model}}).url + "playground")
 	b.press("#message", "Hello\r")
 	b.see("#log", "First words")
 	b.see("#trace", "running")
@@ -105,7 +106,7 @@ func TestE2EAnAnswerShowsWhileItIsBeingWritten(t *testing.T) {
 	close(seen)
 	b.see("#log", "last words.")
 	b.see("#trace", "unknown")
-	want.Equal(t, "the next message", b.eval("message.value"), "half typed")
+	want.Equal(t, "the next message", b.eval("message.value.trim()"), "half typed")
 }
 
 func TestE2EAnExecutionIsApprovedResolvedAndCancelled(t *testing.T) {

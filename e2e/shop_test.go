@@ -86,7 +86,7 @@ func shopConfig(t testing.TB, step script.Step) string {
 	model.Otherwise = step
 	path := filepath.Join(t.TempDir(), "deputy.yaml")
 	want.NoError(t, os.WriteFile(path, fmt.Appendf(nil, `
-model: {name: vllm/test, base_url: %[1]q, price: {input: 2, output: 8}}
+model: {name: vllm/scripted, base_url: %[1]q, thinking: tagged, price: {input: 2, output: 8}}
 limits: {history_tokens: 260, context_tokens: 220}
 contexts:
   - {name: policy, text: Never promise a refund before it is approved., priority: 90, required: true}

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -42,7 +43,9 @@ func openShop(t testing.TB, config service.Config) shop {
 	svc, err := service.Open(t.Context(), config)
 	want.NoError(t, err)
 	t.Cleanup(func() { svc.Close() })
-	server := httptest.NewServer(devtools.NewDashboard(t.Context(), svc, devtools.Config{Prefix: "/deputy"}))
+	server := httptest.NewUnstartedServer(devtools.NewDashboard(t.Context(), svc, devtools.Config{Prefix: "/deputy"}))
+	server.Config.BaseContext = func(net.Listener) context.Context { return t.Context() } // ends the streams, which Close waits for
+	server.Start()
 	t.Cleanup(server.Close)
 	return shop{svc, t, server.URL + "/deputy/"}
 }
