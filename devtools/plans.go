@@ -31,6 +31,9 @@ func (p planView) State() string {
 // Open reports whether this version can still be decided.
 func (p planView) Open() bool { return p.State() == "waiting" || p.State() == "draft" }
 
+// OfExecution reports whether this is the plan of an execution, which has the same id.
+func (p planView) OfExecution() bool { return p.Metadata.Text("executionId") == p.ID }
+
 func planViews(list []plans.Plan) []planView {
 	views := make([]planView, len(list))
 	for i, plan := range list {
@@ -49,14 +52,14 @@ func (d *Dashboard) planList(r *http.Request) (planListPage, error) {
 	if tab != "" {
 		query.Metadata = map[string]string{plans.ApprovalKey: tab}
 	}
-	found, err := d.svc.Plans().Store.List(r.Context(), query)
+	found, err := d.svc.Plans().List(r.Context(), query)
 	return planListPage{tab, found.Next, planViews(found.Plans)}, err
 }
 
 type planPage struct {
-	planView            // the newest revision
+	planView            // the newest version
 	Shown    planView   // the version asked for
-	Versions []planView // the last revision of each, newest first
+	Versions []planView // newest first, each with its writer and its last metadata
 	Diff     *diffView
 	Run      string // the trace of the run that wrote it, if a planner did
 }
@@ -74,8 +77,14 @@ func (d *Dashboard) plan(r *http.Request) (page planPage, err error) {
 	if err != nil {
 		return page, err
 	}
-	slices.Reverse(revisions)
-	page.Versions = planViews(slices.CompactFunc(revisions, func(a, b plans.Plan) bool { return a.Version == b.Version }))
+	for _, revision := range revisions {
+		if last := len(page.Versions) - 1; last >= 0 && page.Versions[last].Version == revision.Version {
+			page.Versions[last].Metadata, page.Versions[last].Approved = revision.Metadata, revision.Approved
+		} else {
+			page.Versions = append(page.Versions, planView{revision})
+		}
+	}
+	slices.Reverse(page.Versions)
 	page.planView, page.Shown = page.Versions[0], page.Versions[0]
 	if version := number(r, "version"); version != 0 {
 		if page.Shown = page.at(version); page.Shown.Version == 0 {

@@ -74,6 +74,7 @@ func TestE2EAPlanIsMadeRevisedApprovedAndRestoredByKeyboard(t *testing.T) {
 	b.press("[name=reason]", "\t\r")
 	b.see(".decided", "Version 2 was approved by operator: Looks right")
 
+	b.see("#version-2", "planner")
 	b.press("#version-1 a", "\r")
 	b.press("#restore", "\r")
 	b.see("#approve", "Approve v3")
@@ -116,6 +117,9 @@ func TestE2EAnExecutionIsApprovedResolvedAndCancelled(t *testing.T) {
 	path := server.execute(refund)
 	b.see("#waiting", "Refund order A7")
 
+	b.watch(server.url + "/plans?tab=pending")
+	b.click(".row-link")
+	b.await("location.pathname", path)
 	b.watch(server.url + path)
 	b.see("#approval pre", `"order": "A7"`)
 	b.see(".node.warn", "Refund the unused seats")

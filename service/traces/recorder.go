@@ -155,7 +155,7 @@ func (r *Recorder) open(t *tree, first *runtime.ModelCall) {
 	if first != nil && !r.config.OmitContent {
 		for _, m := range slices.Backward(first.History) {
 			if m.Role == runtime.RoleUser {
-				t.summary.Title = shorten(m.Text, maxTitleBytes)
+				t.summary.Title = shorten(strings.TrimPrefix(m.Text, "Your task: "), maxTitleBytes)
 				break
 			}
 		}
