@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -170,8 +171,16 @@ func (b *Bus) Get(ctx context.Context, stream string, seqs ...uint64) ([]journal
 // Read implements [journal.Log].
 func (b *Bus) Read(ctx context.Context, pattern journal.Key, after uint64) iter.Seq2[journal.Record, error] {
 	return func(yield func(journal.Record, error) bool) {
-		for cursor := after; ; {
-			records, err := b.readSome(ctx, pattern, cursor)
+		// To find that nothing follows, the server scans all that does. A key's head tells where to stop.
+		last := uint64(math.MaxUint64)
+		if pattern.Check() == nil {
+			head, err := b.Head(ctx, pattern)
+			if last = head.Seq; err != nil {
+				yield(journal.Record{}, err)
+			}
+		}
+		for cursor := after; cursor < last; {
+			records, err := b.readSome(ctx, pattern, cursor, last)
 			if err != nil {
 				yield(journal.Record{}, err)
 			}
@@ -189,7 +198,7 @@ func (b *Bus) Read(ctx context.Context, pattern journal.Key, after uint64) iter.
 }
 
 // readSome returns the next record according to the leader, and what a replica has after it.
-func (b *Bus) readSome(ctx context.Context, pattern journal.Key, after uint64) ([]journal.Record, error) {
+func (b *Bus) readSome(ctx context.Context, pattern journal.Key, after, last uint64) ([]journal.Record, error) {
 	if err := pattern.CheckPattern(); err != nil {
 		return nil, err
 	}
@@ -197,6 +206,8 @@ func (b *Bus) readSome(ctx context.Context, pattern journal.Key, after uint64) (
 	first, err := b.fromLeader(ctx, pattern.Stream, getRequest{Seq: after + 1, NextFor: filter})
 	if err != nil || first.Seq == 0 {
 		return nil, err
+	} else if first.Seq >= last {
+		return []journal.Record{first}, nil
 	}
 	rest, err := b.fromReplica(ctx, pattern.Stream, getRequest{Seq: first.Seq + 1, NextFor: filter, Batch: batchRecords, MaxBytes: batchBytes})
 	if err != nil {
