@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"net"
 	"net/url"
 	"strconv"
 	"strings"
@@ -214,11 +213,4 @@ func TestE2EOneDashboardShowsTheRunsOfOtherProcesses(t *testing.T) {
 	b.see("tbody", "answered")
 	b.click(".row-link")
 	b.see(".waterfall", "planner")
-}
-
-func freeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	want.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }

@@ -43,7 +43,7 @@ func natsProgram(t *testing.T) string {
 	return path
 }
 
-func freeAddress(t *testing.T) string {
+func freeAddress(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	want.NoError(t, err)
 	defer listener.Close()
