@@ -136,6 +136,22 @@ func (b *Bus) Head(ctx context.Context, key journal.Key) (journal.Record, error)
 	return b.fromLeader(ctx, key.Stream, getRequest{LastFor: b.filter(key)})
 }
 
+// Last implements [journal.Log].
+func (b *Bus) Last(ctx context.Context, stream string) (uint64, error) {
+	if err := (journal.Key{Stream: stream}).CheckPattern(); err != nil {
+		return 0, err
+	}
+	return retry(ctx, b.link, func(ctx context.Context) (uint64, error) {
+		found, err := b.js.Stream(ctx, b.streamName(stream))
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return 0, nil
+		} else if err != nil {
+			return 0, err
+		}
+		return found.CachedInfo().State.LastSeq, nil
+	})
+}
+
 // Get implements [journal.Log].
 func (b *Bus) Get(ctx context.Context, stream string, seqs ...uint64) ([]journal.Record, error) {
 	if err := (journal.Key{Stream: stream}).CheckPattern(); err != nil {

@@ -38,6 +38,9 @@ type Log interface {
 	// Head returns the newest record of key, or a zero Record if it has none.
 	Head(ctx context.Context, key Key) (Record, error)
 
+	// Last returns the highest sequence that the stream has given out, or 0.
+	Last(ctx context.Context, stream string) (uint64, error)
+
 	// Get returns the records with these sequences, in the order asked for.
 	// Erased ones are left out.
 	Get(ctx context.Context, stream string, seqs ...uint64) ([]Record, error)

@@ -89,6 +89,16 @@ func (m *Memory) Head(ctx context.Context, key Key) (Record, error) {
 	return ParseEvent(head.event, head.seq)
 }
 
+// Last implements [Log].
+func (m *Memory) Last(ctx context.Context, stream string) (uint64, error) {
+	if err := cmp.Or(Key{Stream: stream}.CheckPattern(), ctx.Err()); err != nil {
+		return 0, err
+	}
+	s := m.lock(stream)
+	defer m.mu.Unlock()
+	return s.last, nil
+}
+
 // Get implements [Log].
 func (m *Memory) Get(ctx context.Context, stream string, seqs ...uint64) ([]Record, error) {
 	pattern := Key{Stream: stream}

@@ -61,23 +61,27 @@ func BenchmarkStore(b *testing.B) {
 			var log *bus.Bus
 			var store *plans.Store
 
-			// A restart lasts until the first page is listed, and so includes the index.
-			b.Run("restart", func(b *testing.B) {
-				for b.Loop() {
-					if log != nil {
-						b.StopTimer()
-						log.Close()
-						b.StartTimer()
+			// A restart lasts until a page is listed. One that the newest records cannot fill builds the index.
+			restart := func(query plans.Query) func(*testing.B) {
+				return func(b *testing.B) {
+					for b.Loop() {
+						if log != nil {
+							b.StopTimer()
+							log.Close()
+							b.StartTimer()
+						}
+						log = must(embedded.Open(ctx, config))
+						store = plans.NewStore(log)
+						must(store.List(ctx, query))
 					}
-					log = must(embedded.Open(ctx, config))
-					store = plans.NewStore(log)
-					must(store.List(ctx, plans.Query{}))
+					runtime.GC()
+					var memory runtime.MemStats
+					runtime.ReadMemStats(&memory)
+					b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
 				}
-				runtime.GC()
-				var memory runtime.MemStats
-				runtime.ReadMemStats(&memory)
-				b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
-			})
+			}
+			b.Run("restart", restart(plans.Query{}))
+			b.Run("restart and index", restart(plans.Query{Metadata: map[string]string{"team": "7"}}))
 			defer log.Close()
 
 			cursor := ""

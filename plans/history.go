@@ -206,7 +206,7 @@ func (s *Store) Changes(ctx context.Context, after uint64) iter.Seq2[Change, err
 // AllChanges is [Store.Changes] across all tenants, for whoever runs the
 // server: never pass it on to a caller. It starts at the time that it is called.
 func (s *Store) AllChanges(ctx context.Context) (iter.Seq2[Change, error], error) {
-	seq, err := s.index.catchUp(ctx, s.log)
+	seq, err := s.log.Last(ctx, Stream)
 	if err != nil {
 		return nil, err
 	}

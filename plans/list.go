@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/deputy/deputy/journal"
 )
@@ -34,8 +35,8 @@ type Page struct {
 }
 
 // List returns a page of the plans in the caller's reach. It sees every write
-// that was acknowledged before it, from any process. The first call reads the
-// whole stream to build an index.
+// that was acknowledged before it, from any process. The first page that the
+// newest records cannot fill reads the whole stream, to build an index.
 func (s *Store) List(ctx context.Context, query Query) (Page, error) {
 	if query.Limit < 0 {
 		return Page{}, fmt.Errorf("%w limit: it is negative", ErrInvalid)
@@ -48,15 +49,26 @@ func (s *Store) List(ctx context.Context, query Query) (Page, error) {
 			return Page{}, fmt.Errorf("%w cursor: pass the next value of the page before", ErrInvalid)
 		}
 	}
-	page := Page{Plans: []Plan{}}
-	if page.Seq, err = s.index.catchUp(ctx, s.log); err != nil {
+	if recent := s.recent.Load(); recent != nil {
+		page, err := recent.list(ctx, s.log, query.Metadata, before, limit)
+		if err != nil || page.Next != "" || recent.skipped.Load() == 0 {
+			return page, err
+		}
+		s.recent.Store(nil)
+	}
+	return s.whole.list(ctx, s.log, query.Metadata, before, limit)
+}
+
+func (x *index) list(ctx context.Context, log journal.Log, metadata map[string]string, before uint64, limit int) (page Page, err error) {
+	page.Plans = []Plan{}
+	if page.Seq, err = x.catchUp(ctx, log); err != nil {
 		return Page{}, err
 	}
 	reach := journal.ScopeOf(ctx).Reach(Stream)
 	for more := true; more && len(page.Plans) < limit; {
 		var found []match
-		found, more = s.index.find(reach, ByModel(ctx), query.Metadata, before, limit-len(page.Plans))
-		records, err := s.index.load(ctx, s.log, found)
+		found, more = x.find(reach, ByModel(ctx), metadata, before, limit-len(page.Plans))
+		records, err := x.load(ctx, log, found)
 		if err != nil {
 			return Page{}, err
 		}
@@ -83,6 +95,9 @@ type index struct {
 	reading chan struct{} // held while catching up, by a wait that can be cancelled
 	seq     uint64
 	seed    maphash.Seed
+	// A window keeps the index to the plans created in that many of the newest records, or later.
+	window  uint64
+	skipped atomic.Uint64 // the records before it
 
 	mu      sync.RWMutex
 	byName  map[string]*entry        // by the key's Name, which covers its owner too
@@ -96,9 +111,12 @@ type entry struct {
 	unlisted bool
 }
 
-func newIndex() *index {
+// recentRecords lets a command, or a server that has just started, list the newest plans without reading them all.
+const recentRecords = 512
+
+func newIndex(window uint64) *index {
 	return &index{
-		reading: make(chan struct{}, 1), seed: maphash.MakeSeed(),
+		window: window, reading: make(chan struct{}, 1), seed: maphash.MakeSeed(),
 		byName: map[string]*entry{}, byReach: map[journal.Key][]*entry{},
 	}
 }
@@ -109,6 +127,14 @@ func (x *index) catchUp(ctx context.Context, log journal.Log) (seq uint64, err e
 		defer func() { <-x.reading }()
 	case <-ctx.Done():
 		return 0, ctx.Err()
+	}
+	if x.seq == 0 && x.window > 0 {
+		last, err := log.Last(ctx, Stream)
+		if err != nil {
+			return 0, err
+		}
+		x.seq = last - min(last, x.window)
+		x.skipped.Store(x.seq)
 	}
 	for record, err := range log.Read(ctx, journal.Key{Stream: Stream}, x.seq) {
 		if err == nil {
@@ -135,6 +161,8 @@ func (x *index) add(record journal.Record) error {
 	e := x.byName[record.Key.Name]
 	if e != nil {
 		e.head, e.metadata = 0, nil
+	} else if record.Kind != Created && x.skipped.Load() > 0 {
+		return nil
 	}
 	if record.Kind == Deleted {
 		delete(x.byName, record.Key.Name)

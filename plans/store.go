@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
@@ -16,12 +17,18 @@ import (
 
 // Store keeps plans on a journal. It is safe for concurrent use, also by several processes.
 type Store struct {
-	log   journal.Log
-	index *index
+	log journal.Log
+	// Lists use recent, until it is found wanting and set to nil.
+	recent atomic.Pointer[index]
+	whole  *index
 }
 
 // NewStore returns a store on log, which may be a bus or a [journal.Memory].
-func NewStore(log journal.Log) *Store { return &Store{log: log, index: newIndex()} }
+func NewStore(log journal.Log) *Store {
+	s := &Store{log: log, whole: newIndex(0)}
+	s.recent.Store(newIndex(recentRecords))
+	return s
+}
 
 // Create stores a new plan. A name that is in use is a [ConflictError].
 func (s *Store) Create(ctx context.Context, draft Draft) (Plan, error) {

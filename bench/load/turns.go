@@ -61,17 +61,17 @@ func history(ctx context.Context) error {
 			name string
 			cpu  func(r *rig, messages, rounds int) (time.Duration, error)
 		}{{"Chat endpoint", chatCPU}, {"`deputy plan`", commandCPU}} {
-			row := fmt.Sprintf("| %s | %d |", way.name, window)
+			fmt.Printf("| %s | %d |", way.name, window)
 			for _, size := range [][2]int{{100, 200}, {1000, 60}, {10_000, 15}} {
 				if err := withRig(ctx, setup{window: window}, func(r *rig) error {
 					cpu, err := way.cpu(r, size[0], size[1])
-					row += fmt.Sprintf(" %s |", milliseconds(cpu))
+					fmt.Printf(" %s |", milliseconds(cpu))
 					return err
 				}); err != nil {
 					return err
 				}
 			}
-			fmt.Println(row)
+			fmt.Println()
 		}
 	}
 	return nil

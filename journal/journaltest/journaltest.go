@@ -38,6 +38,7 @@ var logTests = []test{
 	{"long and large histories are read whole", suite.longHistory},
 	{"follow resumes and then waits", suite.follow},
 	{"erasure takes only what it names", suite.erasure},
+	{"the last sequence outlasts its record", suite.last},
 	{"bad input is refused", suite.badInput},
 }
 
@@ -91,6 +92,21 @@ func kindsOf(records []journal.Record) (kinds []string) {
 		kinds = append(kinds, record.Kind)
 	}
 	return kinds
+}
+
+func (s suite) last() {
+	is := func(want uint64) {
+		s.Helper()
+		if got, err := s.log.Last(s.Context(), stream); err != nil || got != want {
+			s.Fatalf("last sequence: %d, %v; want %d", got, err, want)
+		}
+	}
+	is(0)
+	s.add(ann, "a", "first")
+	newest := s.add(ann, "b", "second")
+	is(newest.Seq)
+	s.ok(s.log.Erase(s.Context(), newest.Key))
+	is(newest.Seq)
 }
 
 func (s suite) roundTrip() {
