@@ -23,6 +23,8 @@ import (
 	"github.com/deputy/deputy/bus/embedded"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
 )
 
 const crashConfig = `
@@ -157,4 +159,14 @@ func TestE2EExecutionsSurviveKilledAndPausedWorkers(t *testing.T) {
 	}
 	want.Equal(t, "some work changed hands", takeovers > 0, true)
 	t.Logf("%d kills, %d pauses, %d takeovers: %d completed, %d wait on an unknown step", kills, pauses, takeovers, completed, executions-completed)
+}
+
+func TestE2EAnMCPServerThatIsACommandGivesItsTools(t *testing.T) {
+	server, err := tools.ConnectMCP(t.Context(), tools.MCPServer{Name: "notes", Command: []string{build(t, "cmd/deputy"), "mcp", "--data", t.TempDir()}})
+	want.NoError(t, err)
+	defer server.Close()
+	list := server.Tools[slices.IndexFunc(server.Tools, func(tool runtime.Tool) bool { return tool.Name == "list_entities" })]
+	result, err := list.Invoke(t.Context(), nil)
+	want.NoError(t, err)
+	want.Equal(t, "result", result, `{"plans":[]}`)
 }

@@ -175,3 +175,11 @@ func TestTheToolsOfAnMCPServerJoinTheCatalog(t *testing.T) {
 	c.settle("", started)
 	other.do("GET /api/plans", "").is(http.StatusOK, "from afar", `"user":"ann"`)
 }
+
+func TestWithTheStoreDownAToolThatWritesIsNotCalled(t *testing.T) {
+	shop := openShop(t)
+	c, _ := startScripted(t, shop.config(t), script.Call("refund", `{"order":"A7"}`))
+	want.NoError(t, c.service.Bus().Close())
+	c.do("POST /v1/chat/completions", `{"messages":[{"role":"user","content":"Refund A7"}]}`).is(http.StatusServiceUnavailable, "was not run")
+	want.Equal(t, "calls", shop.log(), "")
+}

@@ -67,6 +67,9 @@ func (e *Executor) drive(ctx context.Context, claim *journal.Claim) error {
 	listener.Go(func() { d.listen(after, stop) })
 
 	err := d.loop()
+	if errors.Is(err, journal.ErrTooLarge) || errors.Is(err, journal.ErrInvalid) { // trying again would end the same way
+		err = d.fail("its progress cannot be stored: " + err.Error())
+	}
 	if stop(); err != nil && d.catchUpClaim() == nil && d.Finished() {
 		err = nil
 	}

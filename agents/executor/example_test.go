@@ -25,7 +25,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer e.Close()
 
 	x, err := e.Run(context.Background(), executor.Request{Goal: "Refund order A7"})
 	if err != nil {
@@ -39,6 +38,7 @@ func Example() {
 	}
 	x, err = e.Wait(operator, x.ID)
 	fmt.Println(x.FinalAnswer, err)
+	e.Close()
 	// Output:
 	// waiting refund {"order":"A7"}
 	// Order A7 is refunded. <nil>

@@ -356,6 +356,20 @@ func TestSuppliedStepsAreCheckedAndLimited(t *testing.T) {
 	want.Equal(t, "calls", s.count("do"), 1000)
 }
 
+func TestProgressThatCannotBeStoredEndsTheExecution(t *testing.T) {
+	var s shop
+	e := build(t, executor.Config{Approvers: everyone, Tools: []runtime.Tool{
+		s.tool("read", gives(strings.Repeat("x", 2<<20)), readOnly), s.tool("send", gives("ok"), gated),
+	}})
+	steps := many(20, "send", false)
+	for i := range steps {
+		steps[i].Params, steps[i].DependsOn = jsontext.Value(`{"order":"${big}"}`), []string{"big"}
+	}
+	x := run(t, e, executor.Request{Steps: append(steps, planner.Step{ID: "big", Tool: "read", Params: jsontext.Value("{}"), DependsOn: []string{}})})
+	want.In(t, x.FinalAnswer, "cannot be stored", "too large", "Done:\n- big")
+	want.In(t, string(stepOf(x, "big").Result[250_000:]), "left out")
+}
+
 func BenchmarkSchedule(b *testing.B) {
 	for _, shape := range []string{"chain", "join"} {
 		for _, n := range []int{100, 1000, 10_000} {

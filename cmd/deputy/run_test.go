@@ -41,7 +41,7 @@ func TestABadToolConfigNamesItsCause(t *testing.T) {
 	useModel(t)
 	const tool = "tools: [{name: t, url: 'http://127.0.0.1:9/', "
 	for config, cause := range map[string]string{
-		tool + "aproval: user}]":                  `unknown key "aproval"`,
+		tool + "approve: user}]":                  `unknown key "approve"`,
 		tool + "approval: boss}]":                 "none, user or operator",
 		tool + "bind: {customer: user}}]":         "not among its parameters",
 		tool + "bind: {customer: model}}]":        "user, tenant or conversation",

@@ -115,11 +115,12 @@ func (p *Plan) stub() error {
 		}
 		walk(arguments[i], &schema, func(text string, schema *jsonschema.Schema) any {
 			for _, ref := range reference.FindAllString(text, -1) {
-				if ref == text {
+				switch {
+				case ref == text:
 					values[ref] = sample(schema, len(values))
-				} else if schema.Type == "number" {
+				case schema.Type == "number":
 					p.Sums, values[ref] = s.ID, sample(schema, len(values))
-				} else if values[ref] == nil {
+				case values[ref] == nil:
 					values[ref] = sample(nil, len(values))
 				}
 			}
