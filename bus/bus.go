@@ -167,8 +167,8 @@ func (b *Bus) start(ctx context.Context) (err error) {
 // Conn returns the connection, for subscribing to events. Do not close it.
 func (b *Bus) Conn() *nats.Conn { return b.conn }
 
-// Connected reports whether the server can be reached now.
-func (b *Bus) Connected() bool { return b.link.connected() }
+// Connected reports whether the server can be reached now, and no durable stream has stopped answering.
+func (b *Bus) Connected() bool { return b.link.connected() && !b.link.degraded() }
 
 // Close sends the traces that are waiting, for a short while, and disconnects.
 func (b *Bus) Close() (err error) {

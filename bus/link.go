@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/url"
@@ -42,6 +43,8 @@ type link struct {
 	up      context.Context // ends at the next disconnect
 	cut     context.CancelFunc
 	dropped time.Time
+
+	silent sync.Map // the names of the streams that do not answer: see [retryOn]
 }
 
 func newLink() *link {
@@ -78,6 +81,41 @@ func (l *link) connected() bool {
 	return up.Err() == nil
 }
 
+// degraded reports whether a durable stream has been given up on. That is no election, so no call waits for one.
+func (l *link) degraded() bool {
+	for stream := range l.silent.Range {
+		if stream != TraceStream {
+			return true
+		}
+	}
+	return false
+}
+
+// retryOn is [retry] for a call to a stream. Once one has given up, as on a cluster
+// without a quorum, the others fail at once until the stream answers again.
+func retryOn[T any](ctx context.Context, b *Bus, stream string, call func(context.Context) (T, error)) (result T, err error) {
+	if _, silent := b.link.silent.Load(stream); silent {
+		return result, errSilent
+	}
+	if result, err = retry(ctx, b.link, call); errors.Is(err, errSilent) {
+		if _, known := b.link.silent.LoadOrStore(stream, true); !known {
+			go b.awaitAnswer(stream)
+		}
+	}
+	return result, err
+}
+
+func (b *Bus) awaitAnswer(stream string) {
+	defer b.link.silent.Delete(stream)
+	for ticks := time.Tick(250 * time.Millisecond); b.link.open.Err() == nil; <-ticks {
+		ctx, cancel := context.WithTimeout(b.link.open, time.Second)
+		_, err := b.askLeader(ctx, stream, getRequest{Seq: math.MaxInt64})
+		if cancel(); !passing(err) {
+			return
+		}
+	}
+}
+
 // retry repeats call while it fails for a passing reason. It gives up with [journal.ErrUnavailable].
 func retry[T any](ctx context.Context, l *link, call func(context.Context) (T, error)) (T, error) {
 	var none T
@@ -94,7 +132,7 @@ func retry[T any](ctx context.Context, l *link, call func(context.Context) (T, e
 			if err == nil || !passing(err) {
 				return result, err
 			}
-			if time.Now().After(deadline) {
+			if time.Now().After(deadline) || l.degraded() {
 				return none, fmt.Errorf("%w: %s", errSilent, err.Error())
 			}
 		case time.Since(dropped) > reconnectGrace:

@@ -25,7 +25,7 @@ func (b *Bus) NextWake(ctx context.Context, stream string, lease time.Duration) 
 		if err != nil {
 			return journal.Delivery{}, err
 		}
-		msg, err := retry(ctx, b.link, func(ctx context.Context) (jetstream.Msg, error) {
+		msg, err := retryOn(ctx, b, id.stream, func(ctx context.Context) (jetstream.Msg, error) {
 			msg, err := consumer.Next(jetstream.FetchContext(ctx))
 			if errors.Is(err, nats.ErrTimeout) {
 				return nil, nil // the queue is empty
@@ -53,7 +53,7 @@ func (b *Bus) consumer(ctx context.Context, id queueID) (jetstream.Consumer, err
 	if _, err := b.ensure(ctx, id.stream); err != nil {
 		return nil, err
 	}
-	consumer, err := retry(ctx, b.link, func(ctx context.Context) (jetstream.Consumer, error) {
+	consumer, err := retryOn(ctx, b, id.stream, func(ctx context.Context) (jetstream.Consumer, error) {
 		return b.js.CreateOrUpdateConsumer(ctx, b.streamName(id.stream), jetstream.ConsumerConfig{
 			Durable:       "workers",
 			FilterSubject: b.subject(journalArea, whole, wakeLane),

@@ -74,12 +74,12 @@ func (b *Bus) askLeader(ctx context.Context, stream string, request getRequest) 
 }
 
 func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest) (journal.Record, error) {
-	return retry(ctx, b.link, func(ctx context.Context) (journal.Record, error) { return b.askLeader(ctx, stream, request) })
+	return retryOn(ctx, b, stream, func(ctx context.Context) (journal.Record, error) { return b.askLeader(ctx, stream, request) })
 }
 
 // fromReplica sends the requests together, and returns the records that came back.
 func (b *Bus) fromReplica(ctx context.Context, stream string, requests ...getRequest) ([]journal.Record, error) {
-	return retry(ctx, b.link, func(ctx context.Context) ([]journal.Record, error) {
+	return retryOn(ctx, b, stream, func(ctx context.Context) ([]journal.Record, error) {
 		// The library's own inbox channel holds 65,536 entries, which is slow to allocate.
 		replies := make(chan *nats.Msg, len(requests)+requests[0].Batch)
 		inbox, err := b.conn.ChanSubscribe(b.conn.NewInbox(), replies)
@@ -141,7 +141,7 @@ func (b *Bus) Last(ctx context.Context, stream string) (uint64, error) {
 	if err := (journal.Key{Stream: stream}).CheckPattern(); err != nil {
 		return 0, err
 	}
-	return retry(ctx, b.link, func(ctx context.Context) (uint64, error) {
+	return retryOn(ctx, b, stream, func(ctx context.Context) (uint64, error) {
 		found, err := b.js.Stream(ctx, b.streamName(stream))
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			return 0, nil

@@ -69,7 +69,7 @@ func (b *Bus) ensure(ctx context.Context, stream string) (*gate, error) {
 		return known.(*gate), nil
 	}
 	want := b.streamConfig(stream)
-	found, err := retry(ctx, b.link, func(ctx context.Context) (jetstream.Stream, error) {
+	found, err := retryOn(ctx, b, stream, func(ctx context.Context) (jetstream.Stream, error) {
 		if stream == TraceStream {
 			return b.js.CreateOrUpdateStream(ctx, want)
 		}

@@ -33,7 +33,7 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 // store sends a record until it is known what became of it, or the server is given up on.
 func (b *Bus) store(ctx context.Context, after uint64, next journal.Record, event []byte) (uint64, error) {
 	unanswered := false
-	seq, err := retry(ctx, b.link, func(ctx context.Context) (uint64, error) {
+	seq, err := retryOn(ctx, b, next.Key.Stream, func(ctx context.Context) (uint64, error) {
 		seq, err := b.publish(ctx, after, next, event)
 		code := codeOf(err)
 		if code == jetstream.JSErrCodeStreamWrongLastSequence || code == codeSequenceContended {
@@ -137,7 +137,7 @@ func (b *Bus) Erase(ctx context.Context, pattern journal.Key) error {
 }
 
 func (b *Bus) overwrite(ctx context.Context, stream string, seq uint64) error {
-	_, err := retry(ctx, b.link, func(ctx context.Context) (apiReply, error) {
+	_, err := retryOn(ctx, b, stream, func(ctx context.Context) (apiReply, error) {
 		return b.call(ctx, "STREAM.MSG.DELETE", stream, getRequest{Seq: seq})
 	})
 	if code := codeOf(err); code == codeSequenceNotFound || code == codeDeleteFailed {

@@ -19,12 +19,17 @@ func TestE2EChatGoesOnWithoutNATS(t *testing.T) {
 	signal := func(s syscall.Signal) func(*natsServers) {
 		return func(n *natsServers) { want.NoError(n.t, n.running[0].Process.Signal(s)) }
 	}
-	for name, fault := range map[string]struct{ begin, end func(*natsServers) }{
-		"killed": {func(n *natsServers) { n.kill(0) }, func(n *natsServers) { n.start(0) }},
-		"frozen": {signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
+	for name, fault := range map[string]struct {
+		servers    int
+		begin, end func(*natsServers)
+		noticed    time.Duration
+	}{
+		"killed":           {1, func(n *natsServers) { n.kill(0) }, func(n *natsServers) { n.start(0) }, 4 * time.Second},
+		"frozen":           {1, signal(syscall.SIGSTOP), signal(syscall.SIGCONT), 8 * time.Second},
+		"without a quorum": {3, func(n *natsServers) { n.kill(0); n.kill(1) }, func(n *natsServers) { n.start(0); n.start(1) }, 20 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			servers, shared := startNATS(t, natsProgram(t), 1), &actions{keys: map[string][]string{}}
+			servers, shared := startNATS(t, natsProgram(t), fault.servers), &actions{keys: map[string][]string{}}
 			u := startUpstream(t, shared)
 			p := serveWith(t, u, u, "memory: true\n"+servers.config(natsPassword))
 			load := startTraffic(t, shared, p)
@@ -36,9 +41,11 @@ func TestE2EChatGoesOnWithoutNATS(t *testing.T) {
 			}
 
 			fault.begin(servers)
-			eventually(t, "the first chat is answered", 8*time.Second, chat())
+			eventually(t, "the first chat is answered", fault.noticed, chat())
 			eventually(t, "a later chat is answered", time.Second, chat())
-			eventually(t, "a known user's chat is answered", time.Second, chat("X-User-Id", "ann", "X-Conversation-Id", "c"))
+			known := chat("X-User-Id", "ann", "X-Conversation-Id", "c") // which reads more streams
+			eventually(t, "a known user's first chat is answered", fault.noticed, known)
+			eventually(t, "their next chat is answered", time.Second, known)
 			want.In(t, p.do("GET /readyz", ""), "degraded")
 			for kind, send := range jobs {
 				_, err := send(p, "refused")
@@ -47,7 +54,7 @@ func TestE2EChatGoesOnWithoutNATS(t *testing.T) {
 
 			fault.end(servers)
 			load.awaitService(time.Now(), "NATS is back: new requests are served", serviceLimit, p)
-			want.In(t, p.do("GET /readyz", ""), "ok")
+			eventually(t, "the probe says so", serviceLimit, func() error { return holds("GET /readyz", "ok")(p) })
 			want.NotIn(t, p.do(chatRoute, askAPlan), "not saved")
 			load.finish(p)
 		})
