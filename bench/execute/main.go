@@ -10,6 +10,7 @@ import (
 	"log"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"text/tabwriter"
@@ -114,7 +115,7 @@ func compare(corpus string) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "contestant\tms per plan\tmodel calls\ttimes sooner\ttarget")
 	var peer score
-	var ratios string
+	var ratios strings.Builder
 	for _, row := range []struct {
 		name, ratio, target string
 		build               contestant
@@ -134,9 +135,10 @@ func compare(corpus string) error {
 		ratio := float64(peer.took) / float64(s.took)
 		fmt.Fprintf(table, "%s\t%d\t%d\t%.2f\t%s\n", row.name, s.took.Milliseconds()/int64(len(plans)), s.modelCalls, ratio, row.target)
 		if row.ratio != "" {
-			ratios += fmt.Sprintf("ratio %s %.2f\n", row.ratio, ratio)
+			fmt.Fprintf(&ratios, "ratio %s %.2f\n", row.ratio, ratio)
 		}
 	}
-	defer fmt.Print(ratios)
-	return table.Flush()
+	err = table.Flush()
+	fmt.Print(ratios.String())
+	return err
 }
