@@ -3,8 +3,11 @@
 package e2e
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -50,4 +53,22 @@ func TestE2ETheConfigOnlyExampleAnswersFromItsPolicy(t *testing.T) {
 	p := serve(t, append(modelFlags(t, model), "--config", "../examples/config-only/deputy.yaml")...)
 	want.Equal(t, "reply", p.ask("c1", "Can I get a refund?", "X-User-Id", "ann"), "Within 14 days.")
 	want.In(t, model.Requests()[0].System, "A first payment is refunded in full")
+}
+
+func TestE2EAServerErasesWhatIsPastItsRetention(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "deputy.yaml")
+	want.NoError(t, os.WriteFile(config, []byte("retention: 2s"), 0o600))
+	p := serve(t, append(modelFlags(t, script.New(t, script.Say("Hello."))), "--config", config)...)
+	want.Equal(t, "reply", p.ask("c1", "hi"), "Hello.")
+	for deadline, poll := time.After(patience), time.Tick(100*time.Millisecond); ; {
+		select {
+		case <-deadline:
+			t.Fatal("the conversation is still stored")
+		case <-poll:
+			if _, err := p.try("GET"+messagesOf("c1"), ""); err != nil {
+				want.In(t, err.Error(), "404")
+				return
+			}
+		}
+	}
 }

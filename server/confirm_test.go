@@ -188,3 +188,15 @@ func TestAModelThatCopiesTheRequestForConfirmationDoesNotSpoilIt(t *testing.T) {
 	c.talk("approve")
 	want.Equal(t, "calls", strings.Count(store.log(), "/refund"), 1)
 }
+
+func TestAnExecutionGetsTheUsersMemory(t *testing.T) {
+	config, planning := openShop(t).config(t), newGate()
+	config.Memory = true
+	c, model := startScripted(t, config, planning.before(script.Say("")))
+	_, err := c.service.Notes().Remember(journal.WithScope(t.Context(), journal.Scope{User: "ann"}), "Is vegan")
+	want.NoError(t, err)
+	id := decode[executor.Execution](t, c.with("X-User-Id", "ann").do("POST /api/executions", `{"goal":"Order dinner."}`).is(http.StatusAccepted).body).ID
+	<-planning.reached
+	want.In(t, model.Requests()[0].System, "Is vegan")
+	c.do("POST /api/executions/"+id+"/cancel", "").is(http.StatusOK)
+}
