@@ -6,8 +6,10 @@ import (
 	"context"
 	"embed"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/bus"
@@ -25,6 +27,17 @@ const (
 
 //go:embed assets pages
 var files embed.FS
+
+// assetFolder is named after what it holds, so that browsers can keep it for good.
+var assetFolder = sync.OnceValue(func() string {
+	var contents []string
+	_ = fs.WalkDir(files, "assets", func(name string, _ fs.DirEntry, _ error) error {
+		content, _ := files.ReadFile(name) // a folder has none
+		contents = append(contents, string(content))
+		return nil
+	})
+	return "assets-" + journal.Hash(contents...)
+})
 
 // Config configures a [Dashboard].
 type Config struct {
@@ -92,7 +105,10 @@ func (d *Dashboard) routes() http.Handler {
 	} {
 		mux.Handle(pattern, d.guard(serve))
 	}
-	mux.Handle("GET /assets/", http.FileServerFS(files))
+	mux.HandleFunc("GET /"+assetFolder()+"/{name...}", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+		http.ServeFileFS(w, r, files, "assets/"+r.PathValue("name"))
+	})
 	mux.HandleFunc("POST /sign-in", d.signIn)
 	mux.HandleFunc("POST /sign-out", d.signOut)
 	return mux

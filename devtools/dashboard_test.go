@@ -81,6 +81,14 @@ func TestMarkdownIsRenderedAndHidesNothing(t *testing.T) {
 	want.NotIn(t, article, "<img", "<i>", "style=", `href="Java`)
 }
 
+func TestATableCannotInflateAPage(t *testing.T) {
+	s := open(t, service.Config{})
+	table := strings.Repeat("|a", 4000) + "\n" + strings.Repeat("|-", 4000) + "\n" + strings.Repeat("a\n", 4000)
+	plan, err := s.Plans().Create(t.Context(), plans.Draft{Title: "T", Content: table})
+	want.NoError(t, err)
+	want.Equal(t, "the page is small", len(s.page("/plans/"+plan.ID)) < 2*len(table), true)
+}
+
 func TestBadInputGetsAnErrorThatNamesTheCause(t *testing.T) {
 	s := open(t, service.Config{})
 	plan, err := s.Plans().Create(t.Context(), plans.Draft{Title: "T"})

@@ -20,7 +20,7 @@ import (
 const (
 	// refreshEvery keeps times current, and bounds the wait after a lost event or an erasure, which has none.
 	refreshEvery = 3 * time.Second
-	// A page rests between renderings for minRest, or for restFactor times as long as the last one took.
+	// After showing a change, a page rests for minRest, or for restFactor times as long as that took.
 	minRest    = 25 * time.Millisecond
 	restFactor = 4
 	stallLimit = time.Minute
@@ -39,9 +39,9 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 
 // frame is what the layout shows around a page.
 type frame struct {
-	Base, Self, Section, Tenant string
-	Live, Keyed                 bool
-	Page                        any
+	Base, Self, Section, Tenant, Assets string
+	Live, Keyed                         bool
+	Page                                any
 }
 
 type errorPage struct{ Title, Message string }
@@ -54,7 +54,7 @@ func newErrorPage(err error) errorPage {
 func (d *Dashboard) show(w http.ResponseWriter, r *http.Request, status int, name string, page any) {
 	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	f := frame{
-		Base: d.base, Self: "." + r.URL.RequestURI(), Section: section, Page: page,
+		Base: d.base, Assets: assetFolder(), Self: "." + r.URL.RequestURI(), Section: section, Page: page,
 		Live: status == http.StatusOK, Keyed: d.svc.Access().NeedsKey(),
 	}
 	if scope := journal.ScopeOf(r.Context()); scope.Operator {
@@ -115,7 +115,7 @@ func (d *Dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-cha
 	events := sse.NewWriter(w, stallLimit/4)
 	defer events.Close()
 	var shown, html bytes.Buffer
-	for r.Context().Err() == nil {
+	for prompted := false; r.Context().Err() == nil; prompted = wait(r.Context(), refreshEvery, changed) {
 		if _, err := d.operator(r); err != nil {
 			return
 		}
@@ -133,15 +133,18 @@ func (d *Dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-cha
 			}
 			shown, html = html, shown
 		}
-		wait(r.Context(), rest, nil)
-		wait(r.Context(), refreshEvery, changed)
+		if prompted {
+			wait(r.Context(), rest, nil)
+		}
 	}
 }
 
-func wait(ctx context.Context, limit time.Duration, until <-chan struct{}) {
+func wait(ctx context.Context, limit time.Duration, until <-chan struct{}) (rang bool) {
 	select {
 	case <-until:
+		return true
 	case <-time.After(limit):
 	case <-ctx.Done():
 	}
+	return false
 }

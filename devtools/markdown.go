@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"html/template"
 	"regexp"
+	"strings"
 
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
@@ -14,8 +15,11 @@ import (
 	"github.com/yuin/goldmark/util"
 )
 
-// maxMarkdownBytes bounds parsing, which is quadratic on some texts. A longer one is shown as it is.
-const maxMarkdownBytes = 32 << 10
+// Parsing is quadratic on some texts, and so are a table's cells. A text past these limits is shown as it is.
+const (
+	maxMarkdownBytes = 32 << 10
+	maxTableCells    = 50_000
+)
 
 // untrusted has no parsers for HTML, which therefore stays text.
 var untrusted = goldmark.New(
@@ -37,7 +41,11 @@ var untrusted = goldmark.New(
 // markdown renders text from a model or a user.
 func markdown(text string) template.HTML {
 	var out bytes.Buffer
-	if len(text) > maxMarkdownBytes || untrusted.Convert([]byte(text), &out) != nil {
+	rows, columns := 0, 0
+	for line := range strings.Lines(text) {
+		rows, columns = rows+1, max(columns, strings.Count(line, "|"))
+	}
+	if len(text) > maxMarkdownBytes || rows*columns > maxTableCells || untrusted.Convert([]byte(text), &out) != nil {
 		return template.HTML(`<p class="text">` + template.HTMLEscapeString(text) + `</p>`)
 	}
 	return template.HTML(out.String())

@@ -117,19 +117,21 @@ func (d *Dashboard) say(r *http.Request) (string, error) {
 	for _, e := range earlier {
 		history = append(append(history, runtime.User(e.Question)), e.Messages...)
 	}
-	ctx := journal.WithScope(context.WithoutCancel(r.Context()), scope)
-	turn, err := d.svc.Chat(plans.WithAuthor(ctx, planner.Name), append(history, runtime.User(question))...)
-	if err != nil {
-		return "", err
-	}
 	now := exchange{Question: question}
 	if !d.drafts.begin(key, now, len(earlier)+1) {
 		return "", &plans.ConflictError{Reason: "the last message is still being answered"}
 	}
 	defer d.drafts.end(key)
+	ctx := journal.WithScope(context.WithoutCancel(r.Context()), scope)
+	turn, err := d.svc.Chat(plans.WithAuthor(ctx, planner.Name), append(history, runtime.User(question))...)
+	if err != nil {
+		return "", err
+	}
 	var answer strings.Builder
 	for event, err := range turn {
-		if err != nil {
+		if errors.Is(err, context.Canceled) {
+			return "", err // by an erasure, which the turn must not outlast
+		} else if err != nil {
 			now.Error = strings.ToValidUTF8(err.Error(), "\uFFFD")
 		} else if now.Trace == "" {
 			now.Trace = traces.ID(scope, event.Root)

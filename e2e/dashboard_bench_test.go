@@ -44,7 +44,7 @@ func (b *browser) timeOf(expression string) time.Duration {
 	return took
 }
 
-// BenchmarkDashboard measures in Chromium, with 10,000 stored runs.
+// BenchmarkDashboard has 10,000 stored runs. It times each view as served and as loaded by Chromium, and then new events.
 func BenchmarkDashboard(b *testing.B) {
 	config, err := service.LoadConfig(shopConfig(b, shopModel))
 	want.NoError(b, err)
@@ -55,6 +55,11 @@ func BenchmarkDashboard(b *testing.B) {
 	tab.see("#turns", "10,0")
 
 	for _, name := range slices.Sorted(maps.Keys(views)) {
+		timeEach(b, "serve/"+name, func(*testing.B) time.Duration {
+			started := time.Now()
+			(&process{t: b, url: s.url}).do("GET "+views[name], "")
+			return time.Since(started)
+		})
 		timeEach(b, "load/"+name, func(*testing.B) time.Duration {
 			tab.watch(s.url + views[name])
 			return tab.timeOf(`performance.getEntriesByType("navigation")[0].domComplete`)
@@ -93,9 +98,12 @@ func BenchmarkTurnUnderTrouble(b *testing.B) {
 	model.Otherwise = script.Say(slices.Repeat([]string{"word "}, 50)...)
 	nats := serve(b, "--nats-listen", address)
 	server := serve(b, append(modelFlags(b, model), "--nats", "nats://test-token@"+address)...)
+	turns := 0
 	turn := func(*testing.B) time.Duration {
+		turns++
 		started := time.Now()
-		want.In(b, server.do("POST /v1/chat/completions", `{"model":"deputy","stream":true,"messages":[{"role":"user","content":"Hi"}]}`), "word", "[DONE]")
+		want.In(b, server.do("POST /v1/chat/completions", `{"model":"deputy","stream":true,"messages":[{"role":"user","content":"Hi"}]}`,
+			"X-Conversation-Id", strconv.Itoa(turns)), "word", "[DONE]")
 		return time.Since(started)
 	}
 	timeEach(b, "well", turn)
@@ -103,6 +111,7 @@ func BenchmarkTurnUnderTrouble(b *testing.B) {
 	tab, err := net.Dial("tcp", strings.TrimPrefix(server.url, "http://"))
 	want.NoError(b, err)
 	defer tab.Close()
+	want.NoError(b, tab.(*net.TCPConn).SetReadBuffer(1024))
 	_, err = fmt.Fprint(tab, "GET /runs HTTP/1.1\r\nHost: localhost\r\nAccept: text/event-stream\r\n\r\n")
 	want.NoError(b, err)
 	timeEach(b, "a-tab-reads-nothing", turn)

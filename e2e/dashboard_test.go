@@ -170,6 +170,7 @@ func TestE2EAPageMissesNothingOverARestart(t *testing.T) {
 
 	b.click(`[action="sign-out"] button`)
 	b.see("h1", "Sign in")
+	b.checkFit("sign-in")
 }
 
 func TestE2EMarkupStaysTextOnEveryPage(t *testing.T) {

@@ -81,8 +81,17 @@ func (r *Recorder) Dropped() int64 { return r.observer.Dropped() + int64(r.bus.D
 
 // Flush waits until every earlier event is stored or dropped. Call it before an erasure, and before closing the bus.
 func (r *Recorder) Flush(ctx context.Context) error {
-	r.observer.Flush()
-	return r.bus.FlushTraces(ctx)
+	observed := make(chan struct{})
+	go func() {
+		defer close(observed)
+		r.observer.Flush()
+	}()
+	select {
+	case <-observed:
+		return r.bus.FlushTraces(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (r *Recorder) observe(ctx context.Context, e runtime.Event) {
