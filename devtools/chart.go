@@ -49,9 +49,9 @@ func (c *chart) draw(slots []tally, since time.Time, p period) {
 	paths, dots := make([]strings.Builder, len(c.Series)), make([]strings.Builder, len(c.Series))
 	for i, column := range values {
 		left, floor := float64(i)*width, 100.0
-		label := since.Add(time.Duration(i) * p.slot).UTC().Format("2 Jan 15:04 MST")
+		label := []string{since.Add(time.Duration(i) * p.slot).UTC().Format("2 Jan 15:04 MST")}
 		for k, value := range column {
-			label += "\n" + c.format(value) + " " + c.Series[k].Name
+			label = append(label, c.format(value)+" "+c.Series[k].Name)
 			switch height := 100 * value / top; {
 			case value == 0:
 			case c.lines:
@@ -66,7 +66,7 @@ func (c *chart) draw(slots []tally, since time.Time, p period) {
 				floor -= height
 			}
 		}
-		c.Tips = append(c.Tips, mark{Path: rectangle(left, 100, width, 100), Label: label})
+		c.Tips = append(c.Tips, mark{Path: rectangle(left, 100, width, 100), Label: strings.Join(label, "\n")})
 	}
 	for k, s := range c.Series {
 		if c.lines {

@@ -100,7 +100,7 @@ func TestBadInputGetsAnErrorThatNamesTheCause(t *testing.T) {
 	}{
 		{"GET /nowhere", "", 404, "not found"},
 		{"GET /runs/nonsense", "", 404, "expired"},
-		{"GET /plans?cursor=x", "", 400, "cursor"},
+		{"GET /plans?cursor=bad", "", 400, "cursor"},
 		{"GET /plans/" + plan.ID + "?version=9", "", 404, "version 9"},
 		{"GET /executions?status=x", "", 400, "known status"},
 		{"POST /plans/" + plan.ID + "/approve", "", 400, "name the version"},

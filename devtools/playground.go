@@ -129,14 +129,14 @@ func (d *Dashboard) say(r *http.Request) (string, error) {
 	}
 	var answer strings.Builder
 	for event, err := range turn {
-		if errors.Is(err, context.Canceled) {
+		switch {
+		case errors.Is(err, context.Canceled):
 			return "", err // by an erasure, which the turn must not outlast
-		} else if err != nil {
+		case err != nil:
 			now.Error = strings.ToValidUTF8(err.Error(), "\uFFFD")
-		} else if now.Trace == "" {
+		case now.Trace == "":
 			now.Trace = traces.ID(scope, event.Root)
-		}
-		if event.Kind == runtime.RunEnd {
+		case event.Kind == runtime.RunEnd:
 			now.Messages = event.Result.Messages
 		}
 		answer.WriteString(event.Text)

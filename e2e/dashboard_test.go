@@ -197,7 +197,7 @@ func TestE2EMarkupStaysTextOnEveryPage(t *testing.T) {
 		b.open(server.url + path)
 		harmless("main")
 	}
-	b.click(".row-link")
+	b.click(`.row-link[href^="plans/"]`)
 	harmless("article")
 	b.click("#changes")
 	harmless(".diff")

@@ -58,17 +58,19 @@ func (s shop) as(user string) context.Context {
 func (s shop) chat(user string, history ...runtime.Message) (events []runtime.Event) {
 	turn, err := s.Chat(s.as(user), history...)
 	want.NoError(s.t, err)
-	for event := range turn {
-		events = append(events, event)
+	for event, err := range turn {
+		if err == nil && event.Kind != runtime.TextDelta {
+			events = append(events, event)
+		}
 	}
-	return slices.DeleteFunc(events, func(e runtime.Event) bool { return e.Kind == runtime.TextDelta || e.Kind == "" })
+	return events
 }
 
 // replay records copies of some turns, spread over the last hour and slowed to a hosted model's pace.
 func (s shop) replay(count int, turns ...[]runtime.Event) {
 	recorder, random := traces.NewRecorder(s.Bus(), traces.Config{}), rand.New(rand.NewPCG(1, 1))
 	for i := range count {
-		at := time.Now().Add(-time.Minute - 57*time.Minute*time.Duration(count-i)/time.Duration(count) + time.Duration(random.NormFloat64()*float64(15*time.Second)))
+		at := time.Now().Add(-time.Minute - 55*time.Minute*time.Duration(count-i)/time.Duration(count) + time.Duration(random.NormFloat64()*float64(15*time.Second)))
 		ctx, copyOf := s.as(fmt.Sprint("user-", random.IntN(count/4+1))), fmt.Sprint("-", i)
 		for _, e := range turns[random.IntN(len(turns))] {
 			if e.Run, e.Root = e.Run+copyOf, e.Root+copyOf; e.ParentRun != "" {
