@@ -26,12 +26,23 @@ func conversation(count, seed int) string {
 
 // crowd runs all its turns at once, each of another user and conversation.
 func crowd(ctx context.Context) error {
+	fmt.Printf("| %d turns at once | Failed | Plans saved | Events dropped | Peak RSS | CPU | Time |\n|---|---|---|---|---|---|---|\n", *turns)
+	return errors.Join(
+		crowdOf(ctx, "Chat endpoint", func(r *rig, user int) error {
+			return r.planTurn(conversation(21, user), "X-User-Id", fmt.Sprint(user), "X-Conversation-Id", "c")
+		}),
+		crowdOf(ctx, "Stored conversations", func(r *rig, user int) error {
+			_, err := r.send("POST /api/conversations/c/messages", `{"content":"`+newest+`"}`, `"reply":"`+thePlan+`"`,
+				"X-User-Id", fmt.Sprint(user), "Accept", "text/event-stream")
+			return err
+		}))
+}
+
+func crowdOf(ctx context.Context, name string, turn func(r *rig, user int) error) error {
 	return withRig(ctx, setup{crowd: *turns, window: ordinaryWindow}, func(r *rig) error {
 		outcomes, began := make(chan error, *turns), time.Now()
-		for i := range *turns {
-			go func() {
-				outcomes <- r.planTurn(conversation(21, i), "X-User-Id", fmt.Sprint(i), "X-Conversation-Id", "c")
-			}()
+		for user := range *turns {
+			go func() { outcomes <- turn(r, user) }()
 		}
 		var failed int
 		var first error
@@ -42,10 +53,8 @@ func crowd(ctx context.Context) error {
 		}
 		took := time.Since(began)
 		m, err := r.metrics()
-		peak := r.stop()
 		saved := int(m["deputy_plan_events_total"])
-		fmt.Printf("%d turns at once: %d failed, %d plans saved, %.0f events dropped, peak RSS %d MiB, %.1f s of CPU, %.1f s in all\n",
-			*turns, failed, saved, m[droppedEvents], peak/mebibyte, m[cpuSeconds], took.Seconds())
+		fmt.Printf("| %s | %d | %d | %.0f | %d MiB | %.1f s | %.0f s |\n", name, failed, saved, m[droppedEvents], r.stop()/mebibyte, m[cpuSeconds], took.Seconds())
 		if saved != *turns {
 			err = errors.Join(err, errors.New("not every plan was saved once"))
 		}
