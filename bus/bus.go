@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -47,7 +48,7 @@ type Config struct {
 	Transport Transport
 }
 
-// Transport opens connections to a server that has no URL.
+// Transport opens connections to a server that has no URL, and is in no cluster.
 type Transport interface {
 	nats.InProcessConnProvider
 	io.Closer
@@ -64,8 +65,10 @@ type Bus struct {
 	js        jetstream.JetStream
 	link      *link
 	tracer    *tracer
-	ensured   sync.Map // stream name → *gate
+	ensured   sync.Map // stream name → struct{}
+	gates     sync.Map // gateID → *gate
 	consumers sync.Map // queueID → jetstream.Consumer
+	followers atomic.Int64
 	closeOnce sync.Once
 }
 

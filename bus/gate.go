@@ -8,32 +8,41 @@ import (
 	"github.com/deputy/deputy/journal"
 )
 
-// writesInFlight is enough for a cluster to commit in groups, and few enough
+// inFlight is enough for a cluster to commit in groups, and few enough
 // for a slow disk to answer the last of them within attemptTimeout.
-const writesInFlight = 64
+const inFlight = 64
 
-// gate queues a stream's writes in this process. The server syncs them one at
-// a time, so a burst that queued there would time out and be sent again and again.
+// gate queues a stream's reads, or its writes, in this process. A burst that
+// queued in the server would time out there, and be sent again and again.
 type gate struct {
 	slots    chan struct{}
-	failures atomic.Uint64 // counts the writes that gave up
+	failures atomic.Uint64 // the calls that gave up
 }
 
-// pass runs write in its turn. Those that were waiting when one gave up are refused unsent.
-func (g *gate) pass(ctx context.Context, write func() (uint64, error)) (uint64, error) {
+type gateID struct {
+	stream string
+	writes bool
+}
+
+// queued is [retryOn] in its turn. Calls that were waiting when one gave up are refused unsent.
+func queued[T any](ctx context.Context, b *Bus, id gateID, call func(context.Context) (T, error)) (result T, err error) {
+	known, found := b.gates.Load(id)
+	if !found {
+		known, _ = b.gates.LoadOrStore(id, &gate{slots: make(chan struct{}, inFlight)})
+	}
+	g := known.(*gate)
 	before := g.failures.Load()
 	select {
 	case g.slots <- struct{}{}:
 		defer func() { <-g.slots }()
 	case <-ctx.Done():
-		return 0, ctx.Err()
+		return result, ctx.Err()
 	}
 	if g.failures.Load() != before {
-		return 0, errSilent
+		return result, errSilent
 	}
-	seq, err := write()
-	if errors.Is(err, journal.ErrUnavailable) {
+	if result, err = retryOn(ctx, b, id.stream, call); errors.Is(err, journal.ErrUnavailable) {
 		g.failures.Add(1)
 	}
-	return seq, err
+	return result, err
 }

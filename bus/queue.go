@@ -50,7 +50,7 @@ func (b *Bus) consumer(ctx context.Context, id queueID) (jetstream.Consumer, err
 	if err := whole.CheckPattern(); err != nil {
 		return nil, err
 	}
-	if _, err := b.ensure(ctx, id.stream); err != nil {
+	if err := b.ensure(ctx, id.stream); err != nil {
 		return nil, err
 	}
 	consumer, err := retryOn(ctx, b, id.stream, func(ctx context.Context) (jetstream.Consumer, error) {

@@ -24,7 +24,9 @@ const (
 	// getsInFlight records of the largest size fit the server's buffer for a client.
 	getsInFlight = 12
 	// followPoll bounds the wait for a record whose live event was lost.
+	// Many followers look less often, and together no more than once in a pollGap.
 	followPoll = 3 * time.Second
+	pollGap    = 5 * time.Millisecond
 )
 
 type getRequest struct {
@@ -43,13 +45,17 @@ type apiReply struct {
 	} `json:"message"`
 }
 
-// call makes a JetStream request itself, because the client library would send it to any replica.
-func (b *Bus) call(ctx context.Context, verb, stream string, request getRequest) (reply apiReply, err error) {
+func (b *Bus) request(ctx context.Context, verb, stream string, request getRequest) (*nats.Msg, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return reply, err
+		return nil, err
 	}
-	msg, err := b.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+verb+"."+b.streamName(stream), body)
+	return b.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+verb+"."+b.streamName(stream), body)
+}
+
+// call makes a JetStream request itself, because the client library would send it to any replica.
+func (b *Bus) call(ctx context.Context, verb, stream string, request getRequest) (reply apiReply, err error) {
+	msg, err := b.request(ctx, verb, stream, request)
 	if err != nil {
 		return reply, err
 	}
@@ -64,6 +70,18 @@ func (b *Bus) call(ctx context.Context, verb, stream string, request getRequest)
 
 // askLeader returns a zero record if there is none.
 func (b *Bus) askLeader(ctx context.Context, stream string, request getRequest) (journal.Record, error) {
+	if b.config.Transport != nil {
+		// The only replica is the leader, and a direct get costs it much less. It has no answer for a missing stream.
+		switch msg, err := b.request(ctx, "DIRECT.GET", stream, request); {
+		case errors.Is(err, nats.ErrNoResponders):
+		case err != nil:
+			return journal.Record{}, err
+		case len(msg.Data) > 0:
+			return parseDirect(msg)
+		case msg.Header.Get("Status") == "404":
+			return journal.Record{}, nil
+		}
+	}
 	reply, err := b.call(ctx, "STREAM.MSG.GET", stream, request)
 	if code := codeOf(err); code == jetstream.JSErrCodeMessageNotFound || code == jetstream.JSErrCodeStreamNotFound {
 		return journal.Record{}, nil
@@ -74,12 +92,12 @@ func (b *Bus) askLeader(ctx context.Context, stream string, request getRequest) 
 }
 
 func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest) (journal.Record, error) {
-	return retryOn(ctx, b, stream, func(ctx context.Context) (journal.Record, error) { return b.askLeader(ctx, stream, request) })
+	return queued(ctx, b, gateID{stream: stream}, func(ctx context.Context) (journal.Record, error) { return b.askLeader(ctx, stream, request) })
 }
 
 // fromReplica sends the requests together, and returns the records that came back.
 func (b *Bus) fromReplica(ctx context.Context, stream string, requests ...getRequest) ([]journal.Record, error) {
-	return retryOn(ctx, b, stream, func(ctx context.Context) ([]journal.Record, error) {
+	return queued(ctx, b, gateID{stream: stream}, func(ctx context.Context) ([]journal.Record, error) {
 		// The library's own inbox channel holds 65,536 entries, which is slow to allocate.
 		replies := make(chan *nats.Msg, len(requests)+requests[0].Batch)
 		inbox, err := b.conn.ChanSubscribe(b.conn.NewInbox(), replies)
@@ -114,11 +132,7 @@ func receive(ctx context.Context, replies <-chan *nats.Msg, unanswered int, batc
 			if isStatus {
 				continue
 			}
-			seq, err := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
-			if err != nil {
-				return nil, err
-			}
-			record, err := journal.ParseEvent(msg.Data, seq)
+			record, err := parseDirect(msg)
 			if err != nil {
 				return nil, err
 			}
@@ -126,6 +140,14 @@ func receive(ctx context.Context, replies <-chan *nats.Msg, unanswered int, batc
 		}
 	}
 	return records, nil
+}
+
+func parseDirect(msg *nats.Msg) (journal.Record, error) {
+	seq, err := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
+	if err != nil {
+		return journal.Record{}, err
+	}
+	return journal.ParseEvent(msg.Data, seq)
 }
 
 // Head implements [journal.Log].
@@ -266,6 +288,8 @@ func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yi
 		return err
 	}
 	defer stop()
+	b.followers.Add(1)
+	defer b.followers.Add(-1)
 	for {
 		poll := followPoll
 		for record, err := range b.Read(ctx, pattern, cursor) {
@@ -288,7 +312,7 @@ func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yi
 		select {
 		case <-bell:
 		case <-disconnected:
-		case <-time.After(poll):
+		case <-time.After(max(poll, time.Duration(b.followers.Load())*pollGap)):
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-b.link.open.Done():

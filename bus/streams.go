@@ -63,10 +63,10 @@ func (b *Bus) streamConfig(stream string) jetstream.StreamConfig {
 	return config
 }
 
-// ensure creates the stream if this is its first use, and returns the gate for its writes.
-func (b *Bus) ensure(ctx context.Context, stream string) (*gate, error) {
-	if known, done := b.ensured.Load(stream); done {
-		return known.(*gate), nil
+// ensure creates the stream if this is its first use.
+func (b *Bus) ensure(ctx context.Context, stream string) error {
+	if _, done := b.ensured.Load(stream); done {
+		return nil
 	}
 	want := b.streamConfig(stream)
 	found, err := retryOn(ctx, b, stream, func(ctx context.Context) (jetstream.Stream, error) {
@@ -80,13 +80,13 @@ func (b *Bus) ensure(ctx context.Context, stream string) (*gate, error) {
 		return found, err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("open stream %s: %w", want.Name, asFull(err))
+		return fmt.Errorf("open stream %s: %w", want.Name, asFull(err))
 	}
 	if got := found.CachedInfo().Config; !keepsRecords(got, want) {
-		return nil, fmt.Errorf("stream %s exists with settings that could lose records: remove its limits, or choose another namespace", want.Name)
+		return fmt.Errorf("stream %s exists with settings that could lose records: remove its limits, or choose another namespace", want.Name)
 	}
-	known, _ := b.ensured.LoadOrStore(stream, &gate{slots: make(chan struct{}, writesInFlight)})
-	return known.(*gate), nil
+	b.ensured.Store(stream, struct{}{})
+	return nil
 }
 
 func (b *Bus) vanished(ctx context.Context, stream string) bool {

@@ -125,7 +125,7 @@ func (t *tracer) send(next trace) (jetstream.PubAckFuture, error) {
 	if !t.bus.Connected() {
 		return nil, errDisconnected
 	}
-	if _, err := t.bus.ensure(t.running, TraceStream); err != nil {
+	if err := t.bus.ensure(t.running, TraceStream); err != nil {
 		return nil, err
 	}
 	data, err := json.Marshal(next.data, jsontext.AllowInvalidUTF8(true))

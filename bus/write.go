@@ -20,24 +20,15 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 	if next.Key.Stream == TraceStream {
 		return journal.Record{}, fmt.Errorf("%w stream name: %q is kept for traces", journal.ErrInvalid, TraceStream)
 	}
-	gate, err := b.ensure(ctx, next.Key.Stream)
-	if err != nil {
+	if err := b.ensure(ctx, next.Key.Stream); err != nil {
 		return journal.Record{}, err
 	}
-	if next.Seq, err = gate.pass(ctx, func() (uint64, error) { return b.store(ctx, head.Seq, next, event) }); err != nil {
-		return journal.Record{}, err
-	}
-	return next, nil
-}
-
-// store sends a record until it is known what became of it, or the server is given up on.
-func (b *Bus) store(ctx context.Context, after uint64, next journal.Record, event []byte) (uint64, error) {
 	unanswered := false
-	seq, err := retryOn(ctx, b, next.Key.Stream, func(ctx context.Context) (uint64, error) {
-		seq, err := b.publish(ctx, after, next, event)
+	next.Seq, err = queued(ctx, b, gateID{stream: next.Key.Stream, writes: true}, func(ctx context.Context) (uint64, error) {
+		seq, err := b.publish(ctx, head.Seq, next, event)
 		code := codeOf(err)
 		if code == jetstream.JSErrCodeStreamWrongLastSequence || code == codeSequenceContended {
-			return b.settle(ctx, after, next)
+			return b.settle(ctx, head.Seq, next)
 		}
 		if errors.Is(err, jetstream.ErrNoStreamResponse) && b.vanished(ctx, next.Key.Stream) {
 			// Making it again would reuse sequences that readers have already passed.
@@ -45,7 +36,7 @@ func (b *Bus) store(ctx context.Context, after uint64, next journal.Record, even
 		}
 		if unanswered && code != 0 {
 			// This copy was refused, perhaps for lack of room, but an earlier one may be stored.
-			if seq, outcome := b.settle(ctx, after, next); !errors.Is(outcome, errTryAgain) {
+			if seq, outcome := b.settle(ctx, head.Seq, next); !errors.Is(outcome, errTryAgain) {
 				return seq, outcome
 			}
 		}
@@ -54,13 +45,13 @@ func (b *Bus) store(ctx context.Context, after uint64, next journal.Record, even
 	})
 	switch {
 	case err == nil:
-		return seq, nil
+		return next, nil
 	case errors.Is(err, nats.ErrMaxPayload):
-		return 0, fmt.Errorf("%s record is %w: %d bytes, and the NATS server's max_payload is %d", next.Kind, journal.ErrTooLarge, len(event), b.conn.MaxPayload())
+		return journal.Record{}, fmt.Errorf("%s record is %w: %d bytes, and the NATS server's max_payload is %d", next.Kind, journal.ErrTooLarge, len(event), b.conn.MaxPayload())
 	case unanswered && !errors.Is(err, journal.ErrConflict):
-		return 0, fmt.Errorf("%w: %w", journal.ErrUnknownOutcome, asFull(err))
+		return journal.Record{}, fmt.Errorf("%w: %w", journal.ErrUnknownOutcome, asFull(err))
 	}
-	return 0, asFull(err)
+	return journal.Record{}, asFull(err)
 }
 
 func neverSent(err error) bool {
