@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/deputy/deputy/journal"
 )
@@ -11,6 +12,8 @@ import (
 const (
 	cacheBytes   = 128 << 20
 	bytesPerView = 1 << 10
+	// cacheAge has memory follow the conversations that are going on, not all that there have been.
+	cacheAge = 2 * time.Minute
 )
 
 // cache keeps the views that were used last, so that a turn reads only the records that are new.
@@ -26,6 +29,7 @@ type slot struct {
 	busy  chan struct{} // a lock whose wait can be cancelled
 	view  view
 	bytes int // as the cache has counted them
+	used  time.Time
 }
 
 func newCache() *cache { return &cache{slots: map[journal.Key]*list.Element{}} }
@@ -39,9 +43,10 @@ func (c *cache) use(ctx context.Context, key journal.Key, use func(*view) error)
 		c.slots[key] = element
 	}
 	c.order.MoveToFront(element)
+	s := element.Value.(*slot)
+	s.used = time.Now()
 	c.mu.Unlock()
 
-	s := element.Value.(*slot)
 	select {
 	case s.busy <- struct{}{}:
 		defer func() { <-s.busy }()
@@ -58,7 +63,7 @@ func (c *cache) resize(element *list.Element, bytes int) {
 	if s := element.Value.(*slot); c.slots[s.key] == element {
 		c.bytes, s.bytes = c.bytes+bytes-s.bytes, bytes
 	}
-	for c.bytes > cacheBytes && c.order.Len() > 1 {
+	for c.order.Len() > 1 && (c.bytes > cacheBytes || time.Since(c.order.Back().Value.(*slot).used) > cacheAge) {
 		c.remove(c.order.Back())
 	}
 }
