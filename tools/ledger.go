@@ -46,6 +46,10 @@ type Action struct {
 	Actor   string `json:"actor,omitzero"`
 	Attempt int    `json:"attempt"`
 	Result  string `json:"result,omitzero"`
+	// Key is the [IdempotencyKey] of all its attempts.
+	Key string `json:"key,omitzero"`
+	// Delegated marks an action that only hands work on. What comes of that is in the ledger named Key.
+	Delegated bool `json:"delegated,omitzero"`
 
 	State State `json:"-"`
 	// Replayed is set if the result comes from the record, and the tool was not called.
@@ -81,6 +85,8 @@ type entry struct {
 	// Round is random, and new each time that the ledger starts afresh.
 	Round string `json:"round"`
 	Action
+
+	inDoubt bool // an earlier attempt may have acted
 }
 
 // Ledger holds the actions of one piece of work. It is safe for concurrent use, also by several processes.
@@ -112,6 +118,7 @@ func (g *Guard) open(ctx context.Context, t *turn) *Ledger {
 // An action that has succeeded gives its recorded result, unless the tool both
 // Polls and is Idempotent. One that failed is tried again. One that was interrupted
 // is [runtime.ErrOutcomeUnknown], and is repeated only if the tool is idempotent.
+// It then stays unknown until an attempt succeeds: a refusal says nothing of the attempt before.
 func (l *Ledger) Do(ctx context.Context, tool runtime.Tool, wanted Action) (Action, error) {
 	return l.do(ctx, tool, wanted, func([]*Action) error { return nil })
 }
@@ -122,7 +129,7 @@ func (l *Ledger) do(ctx context.Context, tool runtime.Tool, action Action, allow
 		return action, err
 	}
 	defer release()
-	action.Tool = tool.Name
+	action.Tool, action.Delegated = tool.Name, handsOn(tool)
 	started, err := l.start(ctx, tool, action, allowNew)
 	if action = started.Action; err != nil || action.Replayed {
 		return action, err
@@ -132,12 +139,11 @@ func (l *Ledger) do(ctx context.Context, tool runtime.Tool, action Action, allow
 	if !tool.Delegates {
 		ctx = lasting
 	}
-	key := journal.Hash(started.Round, action.ID) + action.ID
-	action.Result, err = invoke(context.WithValue(ctx, idempotencyKey{}, key), tool, action.Arguments)
+	action.Result, err = invoke(context.WithValue(ctx, idempotencyKey{}, action.Key), tool, action.Arguments)
 	switch action.State = Succeeded; {
 	case errors.Is(err, runtime.ErrOutcomeUnknown):
 		action.State = Unknown
-	case err != nil && tool.Delegates && ctx.Err() != nil:
+	case err != nil && (started.inDoubt || tool.Delegates && ctx.Err() != nil):
 		action.State, err = Unknown, fmt.Errorf("%w; %w", err, runtime.ErrOutcomeUnknown)
 	case err != nil:
 		action.State = Failed
@@ -160,18 +166,17 @@ func (l *Ledger) start(ctx context.Context, tool runtime.Tool, action Action, al
 	}
 	var refusal error
 	err := l.update(ctx, func() *entry {
-		if l.window > 0 && time.Since(l.head.Time) > l.window {
-			l.reset("")
-		}
-		next = entry{cmp.Or(l.round, rand.Text()), action}
-		next.State, next.Attempt = Started, 1
+		l.expire()
+		next = entry{Round: cmp.Or(l.round, rand.Text()), Action: action}
+		next.State, next.Attempt, next.Key = Started, 1, journal.Hash(next.Round, action.ID)+action.ID
 		switch known := l.byID[action.ID]; {
 		case known == nil:
 			refusal = allowNew(l.actions)
-		case known.State == Succeeded && (!tool.Polls || !tool.Idempotent):
+		case known.State == Succeeded && !action.Delegated:
 			next.Action, next.Replayed = *known, true
 		case known.State == Failed || tool.Idempotent || tool.ReadOnly:
-			next.Attempt = known.Attempt + 1
+			next.Attempt, next.Key = known.Attempt+1, known.Key
+			next.inDoubt = known.State != Failed && !tool.ReadOnly && !action.Delegated
 		default:
 			next.Action = *known
 			refusal = fmt.Errorf("action %s was tried before and was not repeated; %w", known.ID, runtime.ErrOutcomeUnknown)
@@ -182,9 +187,22 @@ func (l *Ledger) start(ctx context.Context, tool runtime.Tool, action Action, al
 		return &next
 	})
 	if err != nil {
-		return entry{Action: action}, fmt.Errorf("%s was not run, because the call could not be recorded: %w", tool.Name, err)
+		return entry{Action: action}, notRecorded(tool, err)
 	}
 	return next, refusal
+}
+
+func notRecorded(tool runtime.Tool, cause error) error {
+	return fmt.Errorf("%s was not run, because the call could not be recorded: %w", tool.Name, cause)
+}
+
+// handsOn reports a tool that only starts other work, or asks how that stands.
+func handsOn(tool runtime.Tool) bool { return tool.Polls && tool.Idempotent }
+
+func (l *Ledger) expire() {
+	if l.window > 0 && time.Since(l.head.Time) > l.window {
+		l.reset("")
+	}
 }
 
 func invoke(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (string, error) {
@@ -207,7 +225,7 @@ func invoke(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (s
 // unknown: the State of outcome is Succeeded, with a Result, or Failed. It changes
 // nothing if the real outcome has come in, or there has been another attempt.
 func (l *Ledger) Settle(ctx context.Context, outcome Action) error {
-	if _, err := l.Actions(ctx, ""); err != nil {
+	if _, err := l.all(ctx); err != nil {
 		return err
 	}
 	return l.settle(ctx, outcome)
@@ -221,18 +239,26 @@ func (l *Ledger) settle(ctx context.Context, outcome Action) error {
 		if known == nil || known.Attempt != outcome.Attempt || known.State == Succeeded || known.State == Failed && outcome.State != Succeeded {
 			return nil
 		}
-		return &entry{l.round, Action{ID: outcome.ID, Attempt: outcome.Attempt, State: outcome.State, Result: outcome.Result}}
+		return &entry{Round: l.round, Action: Action{ID: outcome.ID, Attempt: outcome.Attempt, State: outcome.State, Result: outcome.Result}}
 	})
 }
 
 // Actions returns those of an actor, oldest first.
 func (l *Ledger) Actions(ctx context.Context, actor string) ([]Action, error) {
+	return l.matching(ctx, func(a *Action) bool { return a.Actor == actor })
+}
+
+func (l *Ledger) all(ctx context.Context) ([]Action, error) {
+	return l.matching(ctx, func(*Action) bool { return true })
+}
+
+func (l *Ledger) matching(ctx context.Context, wanted func(*Action) bool) (actions []Action, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.catchUp(ctx)
-	var actions []Action
+	l.expire()
 	for _, a := range l.actions {
-		if a.Actor == actor {
+		if wanted(a) {
 			actions = append(actions, *a)
 		}
 	}
@@ -303,7 +329,7 @@ func (l *Ledger) apply(record journal.Record) error {
 	case record.Kind == closed:
 	case known == nil:
 		l.byID[e.ID], l.actions = &e.Action, append(l.actions, &e.Action)
-	case e.State == Started:
+	case e.Tool != "": // the whole action, not just its outcome
 		*known = e.Action
 	default:
 		known.State, known.Result = e.State, e.Result

@@ -1,9 +1,11 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -134,8 +136,56 @@ func (g *Guard) act(ctx context.Context, tool runtime.Tool, arguments jsontext.V
 	t := turnOf(ctx)
 	t.acted.Store(true)
 	wanted := Action{ID: ActionID(tool.Name, arguments, 0), Arguments: arguments, Actor: runtime.RunID(ctx)}
-	action, err := g.open(ctx, t).do(ctx, tool, wanted, func(earlier []*Action) error { return remind(ctx, earlier) })
+	ledger := g.open(ctx, t)
+	taken, err := ledger.gather(ctx)
+	if call := tool.Call; handsOn(tool) {
+		tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
+			if err := g.Ledger(ctx, IdempotencyKey(ctx)).adopt(ctx, slices.Collect(maps.Values(taken))...); err != nil {
+				return "", notRecorded(tool, err)
+			}
+			return call(ctx, arguments)
+		}
+	} else if same, found := taken[wanted.ID]; found && err == nil {
+		err = ledger.adopt(ctx, same)
+	}
+	if err != nil {
+		return "", notRecorded(tool, err)
+	}
+	action, err := ledger.do(ctx, tool, wanted, func(earlier []*Action) error { return remind(ctx, earlier) })
 	return action.Report(), err
+}
+
+// gather returns what a turn has or may have done, itself or through the work that it handed on.
+func (l *Ledger) gather(ctx context.Context) (map[string]Action, error) {
+	actions, err := l.all(ctx)
+	taken := map[string]Action{}
+	for i := 0; i < len(actions) && err == nil; i++ {
+		switch a := actions[i]; {
+		case a.Delegated:
+			var further []Action
+			further, err = l.guard.Ledger(ctx, a.Key).all(ctx)
+			actions = append(actions, further...)
+		case a.State != Failed && taken[a.ID].State != Succeeded:
+			taken[a.ID] = a
+		}
+	}
+	return taken, err
+}
+
+// adopt copies in actions from the turn's other ledgers, so that they are not taken again here.
+func (l *Ledger) adopt(ctx context.Context, actions ...Action) (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range actions {
+		a.Actor = ""
+		err = cmp.Or(err, l.update(ctx, func() *entry {
+			if known := l.byID[a.ID]; known != nil && known.State != Failed && (known.State == Succeeded || a.State != Succeeded) {
+				return nil
+			}
+			return &entry{Round: cmp.Or(l.round, rand.Text()), Action: a}
+		}))
+	}
+	return err
 }
 
 // remind refuses a new action until the model has heard of those that earlier

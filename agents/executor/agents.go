@@ -194,6 +194,8 @@ func (s *state) results(i int) []runtime.Message {
 			add(step, maxResultShown)
 		} else if step.Status == StepCompleted && !slices.Contains(needed, step.ID) {
 			add(step, maxResultShown/8)
+		} else if step.Acted && (step.Status == StepFailed || step.Status == StepSkipped) {
+			messages = append(messages, runtime.Assistant(fmt.Sprintf("[Step %s was not finished, but made these calls]\n%s", step.ID, clip(step.Evidence, maxResultShown))))
 		}
 	}
 	for _, id := range needed {

@@ -70,19 +70,34 @@ func (d *driver) prepare(step Step) (*Call, error) {
 	tool.Approval = cmp.Or(d.request.Bare, tool.Approval) // whatever Authorize says this time
 	call, err := d.admit(ctx, tool, arguments)
 	if err == nil && !tool.ReadOnly {
-		call.Action = d.number(call)
+		call.Action = d.number(step, call)
 	}
 	return call, err
 }
 
 // number tells apart equal calls within one plan, which are meant to happen that
-// many times. Under a later plan the count starts again, so that they are recognised.
-func (d *driver) number(call *Call) string {
+// many times. Under a later plan the count starts again, so that they are recognised,
+// but first come those that an earlier plan meant to make and did not.
+func (d *driver) number(step Step, call *Call) string {
 	if d.repeats == nil {
 		d.repeats = map[string]int{}
 		for _, step := range d.current() {
 			if step.Params != nil && step.Call != nil {
 				d.repeats[step.Call.Action] = max(d.repeats[step.Call.Action], 1)
+			}
+		}
+	}
+	if intended := d.intended[wording(step.Step)]; intended > 1 {
+		made := map[string]bool{}
+		for _, earlier := range d.Steps {
+			if earlier.Status == StepCompleted {
+				made[earlier.signature()] = true
+			}
+		}
+		for nth := range intended {
+			if id := tools.ActionID(call.Tool, call.Arguments, nth); !made[id] && d.repeats[id] == 0 {
+				d.repeats[id] = 1
+				return id
 			}
 		}
 	}
@@ -111,7 +126,7 @@ func (e *Executor) admit(ctx context.Context, tool runtime.Tool, arguments jsont
 }
 
 // precedent finds the step of an earlier plan that has done what this one would.
-// A reading is not reused by a step that comes after a later change.
+// Unless it changed something, it is not reused if what it builds on is newer.
 func (d *driver) precedent(step Step) *Step {
 	if d.Replans == 0 || step.Status != StepPending || !step.StartedAt.IsZero() {
 		return nil
@@ -120,22 +135,27 @@ func (d *driver) precedent(step Step) *Step {
 	for i := len(d.Steps) - len(d.current()) - 1; i >= 0; i-- {
 		earlier := &d.Steps[i]
 		if earlier.Status == StepCompleted && earlier.signature() == signature &&
-			(earlier.Acted || !d.changedSince(step, earlier.ReturnedAt, map[string]bool{})) {
+			(earlier.Acted || !d.outdates(step, *earlier)) {
 			return earlier
 		}
 	}
 	return nil
 }
 
-func (d *driver) changedSince(step Step, since time.Time, seen map[string]bool) bool {
-	return slices.ContainsFunc(step.DependsOn, func(id string) bool {
+// outdates reports whether step comes after a change that earlier did not see. For an agent, any new result is one.
+func (d *driver) outdates(step, earlier Step) bool {
+	seen := map[string]bool{}
+	var newer func(id string) bool
+	newer = func(id string) bool {
 		i, kept := d.state.index[id]
 		if !kept || seen[id] {
 			return false
 		}
 		seen[id] = true
-		return d.Steps[i].Acted && d.Steps[i].ReturnedAt.After(since) || d.changedSince(d.Steps[i], since, seen)
-	})
+		before := &d.Steps[i]
+		return (before.Acted || step.Params == nil) && before.ReturnedAt.After(earlier.ReturnedAt) || slices.ContainsFunc(before.DependsOn, newer)
+	}
+	return slices.ContainsFunc(step.DependsOn, newer)
 }
 
 // callTool runs a step that needs no model.

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,12 +54,13 @@ func (e *Executor) drive(ctx context.Context, claim *journal.Claim) error {
 	defer listener.Wait()
 	defer stop()
 	d := &driver{
-		Executor: e, claim: claim, ledger: e.config.Guard.Ledger(ctx, claim.Key().ID()), ctx: ctx, work: work,
+		Executor: e, claim: claim, ctx: ctx, work: work,
 		reports: make(chan report), bell: make(chan struct{}, 1), active: map[int]context.CancelFunc{}, stalled: map[int]error{},
 	}
 	if err := d.fold(claim.Records()); err != nil {
 		return err
-	} else if d.Finished() {
+	}
+	if d.ledger = e.config.Guard.Ledger(ctx, cmp.Or(d.request.Ledger, d.ID)); d.Finished() {
 		return d.tidy()
 	} else if err := d.equipped(); err != nil {
 		return err
@@ -203,6 +205,8 @@ func (d *driver) conclude() (parked bool, err error) {
 		return d.park(ForApproval)
 	case wrong >= 0:
 		return false, d.fail(d.explain(current[wrong], stuck))
+	case !unfinished && !has(func(s Step) bool { return !s.Reused }) && d.dropped() != nil:
+		return false, d.fail(d.explain(*d.dropped(), true))
 	case !unfinished:
 		return false, d.answer()
 	case d.spent >= d.request.MaxIterations:
@@ -211,6 +215,17 @@ func (d *driver) conclude() (parked bool, err error) {
 		return false, d.fail("new information called for another plan, and no replans are left")
 	}
 	return false, d.fail("a step could not be verified, so those that depend on it were not started")
+}
+
+// dropped returns a step that went wrong under the plan before, and that the current one does not take up.
+func (s *state) dropped() *Step {
+	for i, step := range s.Steps {
+		if step.Replan == s.Replans-1 && step.wentWrong() &&
+			!slices.ContainsFunc(s.current(), func(now Step) bool { return now.signature() == step.signature() }) {
+			return &s.Steps[i]
+		}
+	}
+	return nil
 }
 
 func (d *driver) explain(step Step, stuck bool) string {

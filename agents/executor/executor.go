@@ -151,9 +151,11 @@ type Request struct {
 	// History is the conversation so far. Past 1 MiB, its oldest messages are left out, the user's last.
 	History []runtime.Message `json:"-"`
 	// Key makes the request safe to repeat: in one scope, one key is one execution.
+	// Another request under the same key is [journal.ErrConflict].
 	Key string `json:"-"`
 
-	bare runtime.Approval
+	bare   runtime.Approval
+	ledger string
 }
 
 // Run starts an execution and waits, as [Executor.Wait] does. That it failed is a status, not an error.
@@ -189,6 +191,8 @@ func (e *Executor) Start(ctx context.Context, request Request) (Execution, error
 	}
 	if err != nil {
 		return Execution{}, err
+	} else if !s.request.asksTheSameAs(data) {
+		return Execution{}, conflict("this idempotency key was already used for another request, execution " + s.ID)
 	}
 	e.Resume(ctx, s.ID)
 	return s.snapshot(s.Steps), nil
@@ -197,7 +201,7 @@ func (e *Executor) Start(ctx context.Context, request Request) (Execution, error
 func (e *Executor) prepare(ctx context.Context, request Request) (data created, owner journal.Scope, err error) {
 	owner = journal.ScopeOf(ctx)
 	data = created{
-		Goal: strings.TrimSpace(request.Goal), Steps: planner.Graph{Steps: request.Steps}.Explicit(), Bare: request.bare,
+		Goal: strings.TrimSpace(request.Goal), Steps: planner.Graph{Steps: request.Steps}.Explicit(), Bare: request.bare, Ledger: request.ledger,
 		Verify:        *cmp.Or(request.Verify, e.config.Verify),
 		MaxIterations: cmp.Or(request.MaxIterations, e.config.MaxIterations),
 		MaxReplans:    *cmp.Or(request.MaxReplans, e.config.MaxReplans),

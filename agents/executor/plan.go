@@ -72,12 +72,10 @@ func (d *driver) remaining(graph planner.Graph, room int) ([]planner.Step, error
 	}
 	steps, fresh := graph.Explicit(), 0
 	d.spellOut(steps)
+	restated := d.restated(steps)
 	steps = slices.DeleteFunc(steps, func(step planner.Step) bool {
 		fresh += count(!done[wording(step)])
-		i, known := d.state.index[step.ID]
-		// If it builds on something else now, it may come to another call: that shows when it is due.
-		return known && d.Steps[i].Status == StepCompleted && wording(d.Steps[i].Step) == wording(step) &&
-			slices.Equal(d.Steps[i].DependsOn, step.DependsOn) && !slices.ContainsFunc(step.DependsOn, func(id string) bool { return d.redefines(graph, id) })
+		return restated[step.ID]
 	})
 	if fresh > room {
 		return nil, fmt.Errorf("the plan has %d steps to run, and the limit is %d: use fewer", fresh, room)
@@ -85,12 +83,28 @@ func (d *driver) remaining(graph planner.Graph, room int) ([]planner.Step, error
 	return steps, nil
 }
 
-// redefines reports whether the graph gives a known id to another step.
-func (d *driver) redefines(graph planner.Graph, id string) bool {
-	i, known := d.state.index[id]
-	return !known || slices.ContainsFunc(graph.Steps, func(step planner.Step) bool {
-		return step.ID == id && wording(step) != wording(d.Steps[i].Step)
-	})
+// restated finds the steps that are completed ones over again, along with all that they build on.
+// Any other may come to another call: that shows when it is due.
+func (d *driver) restated(steps []planner.Step) map[string]bool {
+	unjudged, same := map[string]planner.Step{}, map[string]bool{}
+	for _, step := range steps {
+		unjudged[step.ID] = step
+	}
+	var differs func(id string) bool
+	differs = func(id string) bool {
+		if step, open := unjudged[id]; open {
+			delete(unjudged, id)
+			i, known := d.state.index[id]
+			same[id] = known && d.Steps[i].Status == StepCompleted && wording(d.Steps[i].Step) == wording(step) &&
+				slices.Equal(d.Steps[i].DependsOn, step.DependsOn) && !slices.ContainsFunc(step.DependsOn, differs)
+		}
+		alike, listed := same[id]
+		return listed && !alike
+	}
+	for _, step := range steps {
+		differs(step.ID)
+	}
+	return same
 }
 
 // wording is the same for steps that are written alike.
@@ -128,7 +142,7 @@ func (s *state) brief() string {
 		if step.Discovery != "" {
 			text.WriteString("\n  New information: " + step.Discovery)
 		}
-		if step.Acted && step.Evidence != "" {
+		if step.Acted && step.Evidence != "" && step.Status == StepCompleted { // the others' are among the results
 			text.WriteString("\n  It has already done this:\n" + clip(step.Evidence, maxErrorBytes))
 		}
 	}

@@ -181,13 +181,12 @@ func (d *driver) start(i int) error {
 		step.Call = call
 	}
 	if earlier := d.precedent(step); earlier != nil {
+		holds := earlier.Verdict == Passed && earlier.DoneWhen == step.DoneWhen && (step.Params != nil || !d.outdates(step, *earlier))
 		return d.set(i, func(p *Progress) {
 			*p = earlier.Progress
-			p.Reused, p.Discovery, p.Error = true, "", ""
-			if p.Status = StepRunning; p.Verdict != Rejected && p.Verdict != Unverified {
+			p.Status, p.Reused, p.Verdict, p.Discovery, p.Error = StepRunning, true, "", "", ""
+			if holds || !d.request.Verify {
 				p.Verdict = Passed
-			} else {
-				p.Verdict = ""
 			}
 		})
 	}

@@ -40,6 +40,14 @@ type created struct {
 	MaxReplans    int               `json:"maxReplans"`
 	// Bare marks a single call that was put off for this approval. It needs no model.
 	Bare runtime.Approval `json:"bare,omitzero"`
+	// Ledger is shared with the turn that started it. It defaults to the execution's id.
+	Ledger string `json:"ledger,omitzero"`
+}
+
+// asksTheSameAs ignores what a retry may change, such as the order of keys.
+func (c created) asksTheSameAs(other created) bool {
+	return c.Goal == other.Goal && c.Source == other.Source &&
+		slices.EqualFunc(c.Steps, other.Steps, func(a, b planner.Step) bool { return a.ID == b.ID && wording(a) == wording(b) })
 }
 
 type planned struct {
@@ -94,6 +102,8 @@ type state struct {
 	spent   int // step executions
 	// failures holds the signatures of the steps that went wrong under earlier plans.
 	failures map[string]bool
+	// intended is the most steps of each wording that any one of the earlier plans had.
+	intended map[string]int
 	// outcomes are what people found out about interrupted actions.
 	outcomes []tools.Action
 	decision decided // the newest
@@ -173,7 +183,7 @@ func decode[T any](record journal.Record, apply func(T)) error {
 
 func (s *state) create(request created) {
 	id, owner := s.head.Key.ID(), s.head.Scope
-	s.request, s.failures = request, map[string]bool{}
+	s.request, s.failures, s.intended = request, map[string]bool{}, map[string]int{}
 	s.Execution = Execution{
 		ID: id, PlanID: id, Version: 1, Goal: request.Goal, Source: request.Source, Status: Running, Steps: []Step{},
 		User: owner.User, Conversation: owner.Conversation, CreatedAt: s.head.Time, Revision: s.Revision,
@@ -197,6 +207,12 @@ func (s *state) adopt(plan planned) {
 		s.Version++
 	}
 	if s.planned {
+		equal := map[string]int{}
+		for _, step := range s.current() {
+			words := wording(step.Step)
+			equal[words]++
+			s.intended[words] = max(s.intended[words], equal[words])
+		}
 		s.Replans++
 	}
 	s.planned, s.shown = true, nil

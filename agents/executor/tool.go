@@ -19,7 +19,7 @@ const ToolName = "execute"
 const patience = 2 * time.Minute
 
 // Tools returns what an agent that talks to a user needs: the executor's
-// tools under its guard, with calls that need approval going to [Executor.Defer], and [Executor.Tool].
+// tools under its guard, with calls that need approval going to [Executor.Approver], and [Executor.Tool].
 func (e *Executor) Tools() []runtime.Tool {
 	return append(e.config.Guard.Protect(e.Approver, e.config.Tools...), e.Tool())
 }
@@ -33,7 +33,7 @@ func (e *Executor) Tool() runtime.Tool {
 	const description = "Carry out a task that takes several tool calls: it is planned, run and checked. " +
 		"Use it only when the user wants it done, not just planned. It reads the whole conversation."
 	tool := runtime.NewTool(ToolName, description, func(ctx context.Context, in goal) (string, error) {
-		x, err := e.Start(ctx, Request{Goal: in.Goal, History: runtime.History(ctx), Key: tools.IdempotencyKey(ctx)})
+		x, err := e.startForTurn(ctx, Request{Goal: in.Goal, History: runtime.History(ctx)})
 		if err != nil {
 			return "", err
 		}
@@ -44,16 +44,22 @@ func (e *Executor) Tool() runtime.Tool {
 	return e.config.Guard.Protect(nil, tool)[0]
 }
 
-// Defer makes an execution of one call that needs approval, and returns once that is waiting for it.
+// startForTurn starts an execution whose actions count as those of the turn that asks for it.
+func (e *Executor) startForTurn(ctx context.Context, request Request) (Execution, error) {
+	request.Key, request.ledger = tools.IdempotencyKey(ctx), tools.IdempotencyKey(ctx)
+	return e.Start(ctx, request)
+}
+
+// putOff makes an execution of one call that needs approval, and returns once that is waiting for it.
 // For a retried turn it returns the same execution, which may have finished by then.
-func (e *Executor) Defer(ctx context.Context, request tools.Request) (Execution, error) {
+func (e *Executor) putOff(ctx context.Context, request tools.Request) (Execution, error) {
 	name := request.Tool.Name
 	if !slices.Contains(e.config.Approvers, request.Approval) {
 		return Execution{}, fmt.Errorf("%s: %w", name, runtime.ErrNeedsApproval)
 	}
-	x, err := e.Start(ctx, Request{
+	x, err := e.startForTurn(ctx, Request{
 		Goal: "Run " + name, Steps: []planner.Step{{ID: "s1", Description: "Run " + name, Tool: name, Params: planner.Escape(request.Arguments)}},
-		Verify: new(false), MaxReplans: new(0), Key: tools.IdempotencyKey(ctx), bare: request.Approval,
+		Verify: new(false), MaxReplans: new(0), bare: request.Approval,
 	})
 	if err != nil {
 		return x, err
@@ -66,9 +72,9 @@ func (e *Executor) Defer(ctx context.Context, request tools.Request) (Execution,
 	return x, nil
 }
 
-// Approver is [Executor.Defer] as a [tools.Approver].
+// Approver is a [tools.Approver] that makes the call an execution of one step, which waits for its approval.
 func (e *Executor) Approver(ctx context.Context, request tools.Request) (string, error) {
-	x, err := e.Defer(ctx, request)
+	x, err := e.putOff(ctx, request)
 	if err != nil {
 		return "", err
 	}
