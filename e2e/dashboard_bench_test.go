@@ -21,6 +21,7 @@ import (
 	"github.com/deputy/deputy/runtime"
 	script "github.com/deputy/deputy/runtime/runtimetest"
 	"github.com/deputy/deputy/service"
+	"github.com/deputy/deputy/service/traces"
 )
 
 // timeEach reports the median and the longest of the times that measure returns.
@@ -54,6 +55,11 @@ func BenchmarkDashboard(b *testing.B) {
 	tab.watch(s.url)
 	tab.see("#turns", "10,0")
 
+	timeEach(b, "index-at-start", func(b *testing.B) time.Duration {
+		started := time.Now()
+		want.NoError(b, traces.NewStore(s.Bus()).Refresh(b.Context()))
+		return time.Since(started)
+	})
 	for _, name := range slices.Sorted(maps.Keys(views)) {
 		timeEach(b, "serve/"+name, func(*testing.B) time.Duration {
 			started := time.Now()
