@@ -33,7 +33,7 @@ func TestAnInvalidObjectIsSentBackOnceWithItsPath(t *testing.T) {
 		script.Say(`{"reasoning":"`+secret+`","title":"Move","steps":[7]}`),
 		script.Say(`{"title":"Move {{.x}}","steps":"[\"Export\",\"Import\"]"}`))
 	o := mustRun(t, runtime.Config{Model: model, Output: &runtime.Output{Schema: runtime.SchemaFor[checklist](), Template: "# {{.title}}\n{{.steps}}"}})
-	want.In(t, lastText(model.Requests()[1]), "/properties/steps")
+	want.In(t, lastText(model.Requests()[1]), "at /steps")
 	want.Equal(t, "text", o.streamed, "# Move {{.x}}\n- Export\n- Import")
 	want.Equal(t, "output", string(o.Output), `{"title":"Move {{.x}}","steps":["Export","Import"]}`)
 	want.NotIn(t, o.dump(), secret)
@@ -59,4 +59,14 @@ func TestToolTurnsGoWithoutTheSchemaWhereBothAreRefused(t *testing.T) {
 func TestFreeTextCutAtTheTokenLimitSaysSo(t *testing.T) {
 	o := mustRun(t, runtime.Config{Model: script.New(t, script.Reply(runtime.Reply{Text: "It goes", Truncated: true}))})
 	want.Equal(t, "stop", o.Stop, runtime.StopTruncated)
+}
+
+func TestASchemaErrorNamesEveryPathThatFailed(t *testing.T) {
+	schema, err := runtime.ParseSchema([]byte(`{"type":"object","required":["title"],"additionalProperties":false,
+		"properties":{"title":{},"steps":{"type":"array","items":{"$ref":"#/$defs/step"}}},
+		"$defs":{"step":{"type":"object","required":["id"],"properties":{"id":{"type":"string"},"days":{"minimum":1}}}}}`))
+	want.NoError(t, err)
+	_, err = schema.Check([]byte(`{"steps":[{"id":1,"days":0},{"id":"fine"},{}]}`))
+	want.In(t, err.Error(), "at /: required", "at /steps/0/id: type", "at /steps/0/days: minimum", "at /steps/2: required")
+	want.NotIn(t, err.Error(), "/steps/1")
 }

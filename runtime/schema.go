@@ -97,7 +97,7 @@ func without(value jsontext.Value, names ...string) jsontext.Value {
 
 // Check validates what a model wrote and returns it with harmless slips
 // mended: nothing at all means {}, a list or object that was encoded twice is
-// decoded, and a null for an optional property is left out. The error names the path that failed.
+// decoded, and a null for an optional property is left out. The error names the paths that failed.
 func (s *Schema) Check(value jsontext.Value) (jsontext.Value, error) {
 	s = cmp.Or(s, anyObject)
 	if s.err != nil {
@@ -109,10 +109,19 @@ func (s *Schema) Check(value jsontext.Value) (jsontext.Value, error) {
 	if s.validate(value) == nil {
 		return value, nil
 	}
-	if value.IsValid() {
-		value = s.mend(s.resolved.Schema(), value)
+	if !value.IsValid() {
+		return value, s.validate(value)
 	}
-	return value, s.validate(value)
+	root := s.resolved.Schema()
+	value = s.mend(root, value)
+	err := s.validate(value)
+	if err != nil {
+		f := flaws{defs: root.Defs, alone: map[*jsonschema.Schema]*jsonschema.Resolved{}}
+		if f.find(root, value, ""); len(f.found) > 0 {
+			err = errors.New(strings.Join(f.found, "; "))
+		}
+	}
+	return value, err
 }
 
 func meansNoArguments(text string) bool {
