@@ -183,3 +183,17 @@ func TestWithTheStoreDownAToolThatWritesIsNotCalled(t *testing.T) {
 	c.do("POST /v1/chat/completions", `{"messages":[{"role":"user","content":"Refund A7"}]}`).is(http.StatusServiceUnavailable, "was not run")
 	want.Equal(t, "calls", shop.log(), "")
 }
+
+func TestAMisspeltBindingOfAnMCPServerIsRefused(t *testing.T) {
+	url, rules := start(t, service.Config{}).url+"/mcp", service.ToolRules{Bind: map[string]runtime.Binding{"nmae": runtime.BindUser}}
+	for _, server := range []service.MCPServerConfig{
+		{Name: "notes", URL: url, ToolRules: rules},
+		{Name: "notes", URL: url, Tools: map[string]service.ToolRules{"update_plan": rules}},
+	} {
+		svc, err := service.Open(t.Context(), service.Config{Data: t.TempDir(), MCPServers: []service.MCPServerConfig{server}})
+		if err == nil {
+			svc.Close()
+		}
+		want.In(t, fmt.Sprint(err), `"nmae"`)
+	}
+}

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -50,12 +48,12 @@ func (c ToolFileConfig) load() (loaded []ToolConfig, _ error) {
 		line := bytes.Count(text[:min(offsetOf(err), int64(len(text)))], []byte("\n")) + 1
 		return nil, fmt.Errorf("%s: line %d: %s; it should hold a JSON array of tools", c.File, line, jsonreply.Explain(err))
 	}
-	unmatched, unbound := maps.Clone(c.Tools), maps.Clone(c.Bind)
+	rules := newRuleBook(c.ToolRules, c.Tools)
 	for i, d := range definitions {
 		d = *cmp.Or(d.Function, &d)
 		tool := ToolConfig{
 			Name: d.Name, Description: d.Description, URL: strings.ReplaceAll(c.URL, "{name}", url.PathEscape(d.Name)),
-			HeadersEnv: c.HeadersEnv, ToolRules: c.Tools[d.Name].over(c.ToolRules),
+			HeadersEnv: c.HeadersEnv,
 		}
 		if d.Name == "" {
 			err = errors.New("it needs a name")
@@ -65,21 +63,11 @@ func (c ToolFileConfig) load() (loaded []ToolConfig, _ error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: tool %d (%s): %w", c.File, i+1, d.Name, err)
 		}
-		for name := range c.Bind { // the file's own apply where they fit
-			if jsonreply.Get(jsonreply.Get(d.Parameters, "properties"), name) != nil {
-				delete(unbound, name)
-			} else if c.Tools[d.Name].Bind[name] == "" {
-				delete(tool.Bind, name)
-			}
-		}
-		delete(unmatched, d.Name)
+		tool.ToolRules = rules.of(d.Name, tool.Parameters.Schema)
 		loaded = append(loaded, tool)
 	}
-	// A misspelt name would leave a tool without its approval, or a parameter to the model.
-	if len(unmatched) > 0 {
-		return nil, fmt.Errorf("%s has no tool %q", c.File, slices.Sorted(maps.Keys(unmatched)))
-	} else if len(unbound) > 0 {
-		return nil, fmt.Errorf("%s has no tool with the parameter %q to bind", c.File, slices.Sorted(maps.Keys(unbound)))
+	if err := rules.unused(); err != nil {
+		return nil, fmt.Errorf("%s %w", c.File, err)
 	}
 	return loaded, nil
 }

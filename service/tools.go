@@ -139,15 +139,46 @@ func (r ToolRules) apply(tool *runtime.Tool, fallback runtime.Approval) {
 	tool.Timeout, tool.MaxResult = cmp.Or(r.Timeout, tool.Timeout), cmp.Or(r.MaxResult, tool.MaxResult)
 }
 
-// over returns the rules with those of base where they say nothing.
-func (r ToolRules) over(base ToolRules) ToolRules {
-	bind := map[string]runtime.Binding{}
-	maps.Copy(bind, base.Bind)
-	maps.Copy(bind, r.Bind)
-	return ToolRules{
-		bind, cmp.Or(r.ReadOnly, base.ReadOnly), cmp.Or(r.Idempotent, base.Idempotent),
-		cmp.Or(r.Approval, base.Approval), cmp.Or(r.Timeout, base.Timeout), cmp.Or(r.MaxResult, base.MaxResult),
+// ruleBook holds the rules for a set of tools. It notes the names that fit nothing,
+// since a misspelt one would leave a tool without its approval, or a parameter to the model.
+type ruleBook struct {
+	all             ToolRules
+	each, unmatched map[string]ToolRules
+	unbound         map[string]runtime.Binding
+}
+
+func newRuleBook(all ToolRules, each map[string]ToolRules) ruleBook {
+	return ruleBook{all, each, maps.Clone(each), maps.Clone(all.Bind)}
+}
+
+// of returns a tool's own rules, with those for all where they say nothing. The latter bind only what the tool has.
+func (b ruleBook) of(name string, parameters *runtime.Schema) ToolRules {
+	own, bind := b.each[name], map[string]runtime.Binding{}
+	delete(b.unmatched, name)
+	for parameter, source := range b.all.Bind {
+		if hasParameter(parameters, parameter) {
+			bind[parameter] = source
+			delete(b.unbound, parameter)
+		}
 	}
+	maps.Copy(bind, own.Bind)
+	return ToolRules{
+		bind, cmp.Or(own.ReadOnly, b.all.ReadOnly), cmp.Or(own.Idempotent, b.all.Idempotent),
+		cmp.Or(own.Approval, b.all.Approval), cmp.Or(own.Timeout, b.all.Timeout), cmp.Or(own.MaxResult, b.all.MaxResult),
+	}
+}
+
+func (b ruleBook) unused() error {
+	if len(b.unmatched) > 0 {
+		return fmt.Errorf("has no tool %q", slices.Sorted(maps.Keys(b.unmatched)))
+	} else if len(b.unbound) > 0 {
+		return fmt.Errorf("has no tool with the parameter %q to bind", slices.Sorted(maps.Keys(b.unbound)))
+	}
+	return nil
+}
+
+func hasParameter(parameters *runtime.Schema, name string) bool {
+	return jsonreply.Get(jsonreply.Get(parameters.JSON(), "properties"), name) != nil
 }
 
 // openTools gathers the catalog: the tools of the file, of its MCP servers, and from Go.
@@ -167,13 +198,6 @@ func (s *Service) openTools(ctx context.Context, config Config) (catalog []runti
 		}
 		tool := runtime.Tool{Name: c.Name, Description: c.Description, Parameters: c.Parameters.Schema}
 		c.apply(&tool, "")
-		// A misspelt name would leave the real parameter to the model.
-		properties := jsonreply.Get(tool.Parameters.JSON(), "properties")
-		for name := range c.Bind {
-			if jsonreply.Get(properties, name) == nil {
-				return nil, fmt.Errorf("tool %q binds %q, which is not among its parameters", c.Name, name)
-			}
-		}
 		tool, err := tools.HTTP(tool, tools.Endpoint{URL: c.URL, HeadersEnv: c.HeadersEnv})
 		if err != nil {
 			return nil, err
@@ -187,6 +211,13 @@ func (s *Service) openTools(ctx context.Context, config Config) (catalog []runti
 		}
 		catalog = append(catalog, offered...)
 	}
+	for _, tool := range catalog {
+		for name := range tool.Bind {
+			if !hasParameter(tool.Parameters, name) { // misspelt, it would leave the real one to the model
+				return nil, fmt.Errorf("tool %q binds %q, which is not among its parameters", tool.Name, name)
+			}
+		}
+	}
 	return append(catalog, config.Go.Tools...), nil
 }
 
@@ -198,16 +229,11 @@ func (s *Service) openMCP(ctx context.Context, c MCPServerConfig) ([]runtime.Too
 	}
 	ctx, cancel := context.WithTimeout(ctx, mcpConnectTimeout)
 	defer cancel()
-	unmatched := maps.Clone(c.Tools)
+	book := newRuleBook(c.ToolRules, c.Tools)
 	server, err := tools.ConnectMCP(ctx, tools.MCPServer{
 		Name: c.Name, Endpoint: tools.Endpoint{URL: c.URL, HeadersEnv: c.HeadersEnv}, Command: c.Command, Env: c.Env,
 		Adjust: func(tool *runtime.Tool) {
-			rules := c.Tools[tool.Name].over(c.ToolRules)
-			maps.DeleteFunc(rules.Bind, func(name string, _ runtime.Binding) bool { // the server's own apply where they fit
-				return c.Tools[tool.Name].Bind[name] == "" && jsonreply.Get(jsonreply.Get(tool.Parameters.JSON(), "properties"), name) == nil
-			})
-			rules.apply(tool, runtime.ApprovalOperator)
-			delete(unmatched, tool.Name)
+			book.of(tool.Name, tool.Parameters).apply(tool, runtime.ApprovalOperator)
 			tool.Name = c.Prefix + tool.Name
 		},
 	})
@@ -218,8 +244,8 @@ func (s *Service) openMCP(ctx context.Context, c MCPServerConfig) ([]runtime.Too
 	for _, reason := range server.Unusable {
 		s.logger.Warn("a tool was left out", "reason", reason)
 	}
-	if len(unmatched) > 0 {
-		return nil, fmt.Errorf("MCP server %q has no tool %q", c.Name, slices.Sorted(maps.Keys(unmatched)))
+	if err := book.unused(); err != nil {
+		return nil, fmt.Errorf("MCP server %q %w", c.Name, err)
 	}
 	return server.Tools, nil
 }
