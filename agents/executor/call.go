@@ -50,13 +50,13 @@ func (e *Executor) spellOut(steps []planner.Step) {
 func (d *driver) prepare(step Step) (*Call, error) {
 	tool, ctx := d.tools[step.Tool], withOrigin(d.work, Origin{d.ID, step.ID})
 	resultOf := func(id string) jsontext.Value { return d.Steps[d.state.index[id]].Result }
-	arguments, err := planner.Resolve(step.Params, resultOf)
+	arguments, err := planner.Resolve(step.Params, tool.Parameters, resultOf)
 	if err != nil {
 		return nil, err
 	}
 	if _, misfit := tool.Arguments(ctx, arguments); misfit != nil {
 		// A result such as 94107 may have been text all along.
-		retyped, _ := planner.Resolve(step.Params, func(id string) jsontext.Value {
+		retyped, _ := planner.Resolve(step.Params, tool.Parameters, func(id string) jsontext.Value {
 			if result := resultOf(id); result.Kind() == '{' || result.Kind() == '[' {
 				return result
 			}

@@ -22,7 +22,7 @@ import (
 func TestGoldPlansAreRefusedByNameOrRunInOrder(t *testing.T) {
 	plans, err := goldplans.Read(corpus.Path(t, "plans"))
 	want.NoError(t, err)
-	var refused, ran, sums int
+	var refused, ran int
 	for _, gold := range plans {
 		t.Run(gold.ID, func(t *testing.T) {
 			var mu sync.Mutex
@@ -45,13 +45,7 @@ func TestGoldPlansAreRefusedByNameOrRunInOrder(t *testing.T) {
 			}
 			e := build(t, executor.Config{Model: script{"plan": {rt.Say(gold.Graph())}}.model(t), Tools: catalog, MaxReplans: new(0)})
 			x := run(t, e, executor.Request{Goal: gold.Goal})
-			if ran += len(done); gold.Valid() && gold.Sums != "" {
-				// A reference inside a longer string is text, which a tool that wants a number must not be sent.
-				want.In(t, x.Error, "step "+gold.Sums+" failed", `want "number"`)
-				want.Equal(t, "it was sent", slices.Contains(done, gold.Sums), false)
-				sums++
-				return
-			} else if gold.Valid() {
+			if ran += len(done); gold.Valid() {
 				want.Equal(t, "status after "+x.Error, x.Status, executor.Completed)
 				want.Equal(t, "calls", len(done), len(gold.Steps))
 				return
@@ -72,7 +66,6 @@ func TestGoldPlansAreRefusedByNameOrRunInOrder(t *testing.T) {
 		})
 	}
 	want.Equal(t, "refused steps", refused, 35)
-	want.Equal(t, "plans that stop at a sum", sums, 1)
 	t.Logf("%d plans: %d steps ran, %d were refused", len(plans), ran, refused)
 }
 

@@ -154,7 +154,8 @@ func (c *checker) checkCall(step Step) {
 		tool := c.tools[found]
 		later := slices.Sorted(maps.Keys(tool.Bind))
 		literal := slices.DeleteFunc(jsonreply.Members(step.Params), func(m jsonreply.Member) bool {
-			if len(references(m.Value)) > 0 {
+			hopeless := isText(m.Value) && !isSum(m.Value) && wantsNumber(tool.Parameters, m)
+			if len(references(m.Value)) > 0 && !hopeless {
 				later = append(later, m.Name)
 			}
 			return slices.Contains(later, m.Name)

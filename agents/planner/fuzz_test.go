@@ -19,15 +19,15 @@ func FuzzReferencesResolveToJSONAndEscapedOnesToThemselves(f *testing.F) {
 		f.Add(params, result)
 	}
 	f.Fuzz(func(t *testing.T, params, result string) {
-		var given, restored any
-		if json.Unmarshal([]byte(params), &given) != nil || !jsontext.Value(result).IsValid() {
+		var given, restored map[string]any
+		if json.Unmarshal([]byte(params), &given) != nil || given == nil || !jsontext.Value(result).IsValid() {
 			return
 		}
-		resolved, err := planner.Resolve(jsontext.Value(params), func(string) jsontext.Value { return jsontext.Value(result) })
+		resolved, err := planner.Resolve(jsontext.Value(params), nil, func(string) jsontext.Value { return jsontext.Value(result) })
 		if err == nil && !resolved.IsValid() {
 			t.Fatalf("resolved to %s", resolved)
 		}
-		resolved, err = planner.Resolve(planner.Escape(jsontext.Value(params)), func(step string) jsontext.Value {
+		resolved, err = planner.Resolve(planner.Escape(jsontext.Value(params)), nil, func(step string) jsontext.Value {
 			t.Errorf("an escaped reference to %q was looked up", step)
 			return nil
 		})

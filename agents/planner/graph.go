@@ -43,7 +43,7 @@ var graphSchema, _ = runtime.ParseSchema([]byte(`{"type": "object", "required": 
 		"id": {"type": "string", "description": "Short and unique, such as s1."},
 		"description": {"type": "string"},
 		"tool": {"type": "string", "description": "The exact name of one tool. Leave it out for a step of thinking or writing."},
-		"params": {"type": "object", "additionalProperties": true, "description": "The tool's arguments. The string ${s1} stands for the result of step s1, and ${s1.items[0].id} for a part of it. Leave params out if they must be worked out from earlier results."},
+		"params": {"type": "object", "additionalProperties": true, "description": "The tool's arguments. The string ${s1} stands for the result of step s1, and ${s1.items[0].id} for a part of it. A number may be a sum, as in ${s1.price} + ${s2}. Leave params out if they must be worked out in any other way from earlier results."},
 		"dependsOn": {"type": "array", "items": {"type": "string"}, "description": "The steps that must finish first, including all that params refers to. With [] the step runs at once, beside the others."},
 		"doneWhen": {"type": "string", "description": "What a good result shows."}}}},
 	"rationale": {"type": "string"}}}`))

@@ -3,6 +3,7 @@ package planner
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -11,10 +12,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/runtime"
 )
 
-// MaxArgumentBytes limits what the references of one step may come to.
-const MaxArgumentBytes = 1 << 20
+// maxArgumentBytes limits what the references of one step may come to.
+const maxArgumentBytes = 1 << 20
 
 // reference matches an escaped "$${", or captures a step's id and the path into its result.
 var reference = regexp.MustCompile(`\$\$\{|\$\{([^{}.\[]+)([^{}]*)\}`)
@@ -25,21 +27,38 @@ var reference = regexp.MustCompile(`\$\$\{|\$\{([^{}.\[]+)([^{}]*)\}`)
 // it. A string that is just one reference becomes that value, with its type;
 // inside a longer string the value is text. "$${" is a literal "${".
 // What a result holds is never searched for references itself.
-func Resolve(params jsontext.Value, lookup func(step string) jsontext.Value) (jsontext.Value, error) {
+//
+// Where one of the parameters must be a number, "${a.price} + ${b} - 5" is that sum. Nothing else is calculated.
+func Resolve(params jsontext.Value, parameters *runtime.Schema, lookup func(step string) jsontext.Value) (jsontext.Value, error) {
 	var failure error
-	room := MaxArgumentBytes
-	resolved := substitute(params, func(step, path string) jsontext.Value {
+	room := maxArgumentBytes
+	find := func(step, path string) jsontext.Value {
 		value, err := descend(lookup(step), path)
 		if room -= len(value); room < 0 {
-			err = fmt.Errorf("the arguments come to more than %d bytes", MaxArgumentBytes)
+			err = fmt.Errorf("the arguments come to more than %d bytes", maxArgumentBytes)
 		}
 		if err != nil {
 			failure = cmp.Or(failure, fmt.Errorf("resolve ${%s%s}: %w", step, path, err))
 			return jsontext.Value("null")
 		}
 		return value
-	})
-	return resolved, failure
+	}
+	if params.Kind() != '{' {
+		return nil, errors.New("params must be a JSON object")
+	}
+	members := jsonreply.Members(params)
+	for i, m := range members {
+		if !isSum(m.Value) || !wantsNumber(parameters, m) {
+			members[i].Value = substitute(m.Value, find)
+			continue
+		}
+		total, err := add(jsonreply.Text(m.Value), find)
+		members[i].Value, failure = total, cmp.Or(failure, err)
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	return jsonreply.Join('{', members), nil
 }
 
 // Escape returns params that [Resolve] turns back into these very arguments.

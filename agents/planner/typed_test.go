@@ -124,7 +124,7 @@ func TestReferencesKeepTheirTypes(t *testing.T) {
 		`{"${s1}":"$${s1} costs $5"}`:               `{"${s1}":"${s1} costs $5"}`,
 		`{"x":"${s1.items[1]}"}`:                    "resolve ${s1.items[1]}: the result has no [1]; there it has [0]",
 	} {
-		got, err := planner.Resolve(jsontext.Value(params), result)
+		got, err := planner.Resolve(jsontext.Value(params), nil, result)
 		if err != nil {
 			got = jsontext.Value(err.Error())
 		}
@@ -135,9 +135,38 @@ func TestReferencesKeepTheirTypes(t *testing.T) {
 func TestEscapedArgumentsResolveToThemselves(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		arguments, _ := json.Marshal(map[string]string{"x": rapid.StringOf(rapid.RuneFrom([]rune(`${}a."`))).Draw(t, "text")})
-		got, err := planner.Resolve(planner.Escape(arguments), func(string) jsontext.Value { return nil })
+		got, err := planner.Resolve(planner.Escape(arguments), nil, func(string) jsontext.Value { return nil })
 		if err != nil || string(got) != string(arguments) {
 			t.Fatalf("%s became %s: %v", arguments, got, err)
 		}
 	})
+}
+
+func TestANumberMayBeAnExactSumAndNothingElseIsCalculated(t *testing.T) {
+	type payment struct {
+		Amount float64 `json:"amount,omitzero"`
+		Note   string  `json:"note,omitzero"`
+	}
+	pay := runtime.Tool{Name: "pay", Parameters: runtime.SchemaFor[payment]()}
+	result := func(string) jsontext.Value {
+		return jsontext.Value(`{"x":0.1,"y-1":-0.2,"text":"1 + 1","huge":1e999999}`)
+	}
+	for params, outcome := range map[string]string{
+		`{"amount":"${a.x} - ${a.y-1}"}`:  `{"amount":0.3}`,
+		`{"amount":"10-${a.x}+0.1"}`:      `{"amount":10}`,
+		`{"note":"${a.x} + ${a.x}"}`:      `{"note":"0.1 + 0.1"}`,
+		`{"amount":"${a.x} + ${a.text}"}`: "cannot add ${a.text}",
+		`{"amount":"${a.x} + ${a.huge}"}`: "cannot add ${a.huge}",
+		`{"amount":"${a.x} * 2"}`:         `step "b" has params that do not fit pay`,
+	} {
+		var got jsontext.Value
+		err := planner.Graph{Steps: []planner.Step{{ID: "b", Tool: "pay", Params: jsontext.Value(params)}}}.Check([]runtime.Tool{pay}, "a")
+		if err == nil {
+			got, err = planner.Resolve(jsontext.Value(params), pay.Parameters, result)
+		}
+		if err != nil {
+			got = jsontext.Value(err.Error())
+		}
+		want.In(t, string(got), outcome)
+	}
 }

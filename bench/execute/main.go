@@ -105,7 +105,7 @@ func compare(corpus string) error {
 	if err != nil {
 		return err
 	}
-	plans = slices.DeleteFunc(plans, func(p goldplans.Plan) bool { return !p.Valid() || p.Sums != "" })
+	plans = slices.DeleteFunc(plans, func(p goldplans.Plan) bool { return !p.Valid() })
 	latency := 200 * time.Millisecond
 	if os.Getenv("QUICK") != "" {
 		latency = 40 * time.Millisecond

@@ -26,8 +26,6 @@ type Plan struct {
 	Steps   []Step `json:"steps"`
 	// Tools are those of the catalog that the steps use.
 	Tools []Tool `json:"-"`
-	// Sums is the step, if any, that writes a sum of references where its tool wants a number. No label says so.
-	Sums string `json:"-"`
 }
 
 // Tool is an entry of a catalog.
@@ -106,7 +104,7 @@ func Read(dir string) (plans []Plan, _ error) {
 
 // stub gives each reference a value of the type that its place asks for, and then fills them in.
 func (p *Plan) stub() error {
-	values, arguments := map[string]any{}, make([]any, len(p.Steps))
+	values, sums, arguments := map[string]any{}, map[string]bool{}, make([]any, len(p.Steps))
 	for i, s := range p.Steps {
 		var schema jsonschema.Schema
 		tool := p.Tools[slices.IndexFunc(p.Tools, func(t Tool) bool { return t.Name == s.Tool })]
@@ -119,7 +117,7 @@ func (p *Plan) stub() error {
 				case ref == text:
 					values[ref] = sample(schema, len(values))
 				case schema.Type == "number":
-					p.Sums, values[ref] = s.ID, sample(schema, len(values))
+					values[ref], sums[text] = sample(schema, len(values)), true
 				case values[ref] == nil:
 					values[ref] = sample(nil, len(values))
 				}
@@ -136,6 +134,13 @@ func (p *Plan) stub() error {
 		resolved := walk(arguments[i], nil, func(text string, _ *jsonschema.Schema) any {
 			if value, whole := values[text]; whole {
 				return value
+			} else if sums[text] {
+				total := 0
+				for ref := range strings.SplitSeq(text, " + ") {
+					number, _ := values[ref].(int)
+					total += number
+				}
+				return total
 			}
 			return reference.ReplaceAllStringFunc(text, func(ref string) string { return fmt.Sprint(values[ref]) })
 		})
