@@ -18,6 +18,8 @@ import (
 // It asserts only what must hold for any model that can call a tool.
 func TestE2EARealModelStreamsAPlanThatIsStoredAndCounted(t *testing.T) {
 	server := serve(t, "--local-model", localmodel.Small)
+	b := newBrowser(t)
+	b.watch(server.url + "/plans")
 	request, err := os.ReadFile("../examples/rollout/history.json")
 	want.NoError(t, err)
 
@@ -43,4 +45,8 @@ func TestE2EARealModelStreamsAPlanThatIsStoredAndCounted(t *testing.T) {
 	want.In(t, strings.Join(pieces, ""), plan)
 	want.In(t, stream, "[DONE]")
 	want.NotIn(t, strings.Join(pieces, ""), `"reasoning"`, "final_answer", "<think>", "</think>")
+
+	b.see("tbody", "plan:created")
+	b.notReloaded()
+	want.In(t, server.do("GET /metrics", ""), `deputy_plan_events_total{kind="plan:created"} 1`)
 }
