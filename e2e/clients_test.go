@@ -4,7 +4,13 @@ package e2e
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -55,6 +61,34 @@ func TestE2EOfficialMCPClientsKeepAPlan(t *testing.T) {
 	updates := regexp.MustCompile(`(?ms)^\{$.*?^\}$`).FindAllString(source, -1)
 	inEachLanguage(t, "plans", "["+strings.Join(updates, ",")+"]", func(t *testing.T, run func(...string)) {
 		flags := modelFlags(t, script.New(t)) // so that every tool is listed
+		run("http", serve(t, flags...).url+"/mcp", "test-key")
+		run(append([]string{"stdio", build(t, "cmd/deputy"), "mcp", "--data", t.TempDir()}, flags...)...)
+	})
+}
+
+func TestE2EOfficialMCPClientsRunAndCancelExecutions(t *testing.T) {
+	t.Setenv("DEPUTY_API_KEY", "test-key")
+	inEachLanguage(t, "executions", "", func(t *testing.T, run func(...string)) {
+		echo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			want.Equal(t, "the tool that was called", r.URL.Path, "/find")
+			body, _ := io.ReadAll(r.Body)
+			fmt.Fprintf(w, "%s", body)
+		}))
+		defer echo.Close()
+		config := filepath.Join(t.TempDir(), "deputy.yaml")
+		want.NoError(t, os.WriteFile(config, fmt.Appendf(nil,
+			`tools: [{name: find, url: "%s/find", read_only: true}, {name: refund, url: "%[1]s/refund", approval: operator}]`, echo.URL), 0o600))
+		model := script.New(t)
+		model.Otherwise = func(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
+			reply := "Found."
+			if strings.Contains(request.System, "You break a goal") {
+				reply = `{"steps":[{"id":"a","description":"Find it","tool":"find","params":{"order":"A7"}}]}`
+			} else if strings.Contains(request.System, "You check one step") {
+				reply = `{"reason":"fine","passed":true}`
+			}
+			return script.Say(reply)(ctx, request, stream)
+		}
+		flags := append(modelFlags(t, model), "--config", config)
 		run("http", serve(t, flags...).url+"/mcp", "test-key")
 		run(append([]string{"stdio", build(t, "cmd/deputy"), "mcp", "--data", t.TempDir()}, flags...)...)
 	})

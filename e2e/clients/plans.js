@@ -1,31 +1,10 @@
-// Keeps a plan through MCP's TypeScript SDK. Arguments: "http" URL KEY, or "stdio" COMMAND... Input: three updates.
+// Keeps a plan through MCP's TypeScript SDK. Arguments: those of connect.js. Input: three updates.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { call, client } from "./connect.js";
 
-const [kind, target, ...rest] = process.argv.slice(2);
 /** @type {Record<string, string>[]} */
 const updates = JSON.parse(readFileSync(0, "utf8"));
-const client = new Client({ name: "test", version: "1" });
-await client.connect(
-  kind === "http"
-    ? new StreamableHTTPClientTransport(new URL(target), { requestInit: { headers: { Authorization: `Bearer ${rest[0]}` } } })
-    : new StdioClientTransport({ command: target, args: rest }),
-);
-
-/**
- * @param {string} name
- * @param {Record<string, string>} input
- * @returns {Promise<object>}
- */
-async function call(name, input) {
-  const { isError, content: [first], structuredContent } = await client.callTool({ name, arguments: input });
-  assert(!isError && first.type === "text", JSON.stringify(first));
-  assert.deepEqual(structuredContent, JSON.parse(first.text));
-  return JSON.parse(first.text);
-}
-
 const names = (await client.listTools()).tools.map((tool) => tool.name);
 for (const name of ["update_plan", "get_entity", "list_entities", "plan"]) assert(names.includes(name), name);
 assert.deepEqual(await call("list_entities", { type: "plan" }), { plans: [] });

@@ -1,36 +1,24 @@
-"""Keeps a plan through MCP's Python SDK. Arguments: "http" URL KEY, or "stdio" COMMAND... Input: three updates."""
+"""Keeps a plan through MCP's Python SDK. Arguments: those of connect. Input: three updates."""
 
 import asyncio
 import json
 import sys
 
-from mcp import Client, StdioServerParameters, stdio_client
-from mcp.client.streamable_http import create_mcp_http_client, streamable_http_client
+from connect import call, connect
 
-kind, target, *rest = sys.argv[1:]
 updates = json.load(sys.stdin)
 
 
 async def main():
-    if kind == "http":
-        transport = streamable_http_client(target, http_client=create_mcp_http_client(headers={"Authorization": f"Bearer {rest[0]}"}))
-    else:
-        transport = stdio_client(StdioServerParameters(command=target, args=rest))
-    async with Client(transport) as client:
-
-        async def call(tool, arguments):
-            result = await client.call_tool(tool, arguments)
-            assert not result.is_error and json.loads(result.content[0].text) == result.structured_content, result
-            return result.structured_content
-
+    async with connect() as client:
         names = {tool.name for tool in (await client.list_tools()).tools}
         assert names >= {"update_plan", "get_entity", "list_entities", "plan"}, names
-        assert await call("list_entities", {"type": "plan"}) == {"plans": []}
+        assert await call(client, "list_entities", {"type": "plan"}) == {"plans": []}
         expected = {}
         for update, version in zip(updates, [1, 2, 2], strict=True):
-            await call("update_plan", update)
+            await call(client, "update_plan", update)
             expected |= update | {"version": version}
-            plan = await call("get_entity", {"type": "plan", "name": update["name"]})
+            plan = await call(client, "get_entity", {"type": "plan", "name": update["name"]})
             assert {key: plan[key] for key in expected} == expected, plan
         assert (await client.call_tool("update_plan", {"name": "x", "status": "done"})).is_error
         (resource,) = (await client.list_resources()).resources
