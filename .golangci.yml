@@ -30,7 +30,7 @@ linters:
       rules:
         floor-0:
           list-mode: lax
-          files: ["**/contexts/**", "**/journal/**", "**/internal/**", "!**/models/**", "!**/devtools/**", "!**/server/**", "!$test"]
+          files: ["**/contexts/**", "**/journal/**", "**/internal/**", "!**/internal/ledger/**", "!**/models/**", "!**/devtools/**", "!**/server/**", "!$test"]
           allow:
             - github.com/deputy/deputy/internal
             - github.com/deputy/deputy/journal
@@ -47,7 +47,7 @@ linters:
             - github.com/deputy/deputy/runtime
           deny: *lower-floors-only
         floor-2:
-          files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
+          files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/internal/ledger/**", "**/models/**", "**/langchain/**", "!$test"]
           deny:
             - pkg: github.com/deputy/deputy/agents
             - pkg: github.com/deputy/deputy/service

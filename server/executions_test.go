@@ -197,3 +197,19 @@ func TestAMisspeltBindingOfAnMCPServerIsRefused(t *testing.T) {
 		want.In(t, fmt.Sprint(err), `"nmae"`)
 	}
 }
+
+func BenchmarkSuppliedSteps(b *testing.B) {
+	for _, size := range []int{250, 1000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			c, steps := start(b, openShop(b).config(b)), make([]string, size)
+			for i := range steps {
+				steps[i] = fmt.Sprintf(`{"id":"s%d","tool":"refund","params":{"order":"%[1]d"}}`, i)
+			}
+			for b.Loop() {
+				started := c.do("POST /api/executions", `{"steps":[`+strings.Join(steps, ",")+`]}`).is(http.StatusAccepted)
+				want.Equal(b, "status", c.settle("", started.body).Status, executor.Completed)
+			}
+			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N*size), "ms/step")
+		})
+	}
+}

@@ -36,9 +36,7 @@ func asksOf(executions []executor.Execution) (asks []ask) {
 		for _, step := range x.Steps {
 			if step.AwaitsApproval() && step.Call.Approval == runtime.ApprovalUser {
 				// On one indented line, no argument can pass for our own words or for markup.
-				arguments := step.Call.Arguments.Clone()
-				_ = arguments.Compact() // it was checked before it was stored
-				calls = append(calls, fmt.Sprintf("    %s %s", step.Call.Tool, arguments))
+				calls = append(calls, fmt.Sprintf("    %s %s", step.Call.Tool, step.Call.Shown()))
 			}
 		}
 		if len(calls) > 0 && !x.Finished() {

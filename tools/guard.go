@@ -6,16 +6,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
 
 // ErrDenied wraps the error with which [Guard.Authorize] refused a call.
 var ErrDenied = errors.New("the call was denied")
+
+// MaxResultBytes is the most that a recorded result can hold, whatever a tool's MaxResult.
+const MaxResultBytes = ledger.MaxResultBytes
+
+// IdempotencyKey gives a guarded tool the key of its action, which is the same at each attempt.
+func IdempotencyKey(ctx context.Context) string { return ledger.IdempotencyKey(ctx) }
 
 // Request is a call that has not run yet. Who asks is the [journal.Scope] of its context.
 type Request struct {
@@ -41,9 +51,9 @@ type Guard struct {
 	Authorize func(context.Context, Request) (runtime.Approval, error)
 
 	memory journal.Memory
+	book   ledger.Book
 
 	mu        sync.Mutex
-	busy      map[string]chan struct{} // the actions that this process is taking
 	anonymous map[string]context.Context
 }
 
@@ -57,8 +67,12 @@ func (g *Guard) log() journal.Log {
 // Admit checks a call and says what it needs before it may run.
 func (g *Guard) Admit(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (request Request, err error) {
 	request = Request{Tool: tool, Approval: tool.Approval}
-	if request.Arguments, err = tool.Arguments(ctx, arguments); err != nil || g.Authorize == nil {
+	if request.Arguments, err = tool.Arguments(ctx, arguments); err != nil {
 		return request, err
+	} else if err := checkSpelling(tool.Parameters.JSON(), request.Arguments); err != nil {
+		return request, fmt.Errorf("%w for %s: %w", runtime.ErrInvalid, tool.Name, err)
+	} else if g.Authorize == nil {
+		return request, nil
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -75,13 +89,34 @@ func (g *Guard) Admit(ctx context.Context, tool runtime.Tool, arguments jsontext
 	return request, nil
 }
 
+// checkSpelling refuses a name that differs from a parameter's only in letter case.
+// It escapes that parameter's schema and Authorize, yet many decoders take it for the parameter.
+func checkSpelling(schema, value jsontext.Value) error {
+	items, declared := jsonreply.Get(schema, "items"), jsonreply.Members(jsonreply.Get(schema, "properties"))
+	if items == nil && declared == nil {
+		return nil
+	}
+	for _, m := range jsonreply.Members(value) {
+		inner := items
+		if i := slices.IndexFunc(declared, func(d jsonreply.Member) bool { return d.Name == m.Name }); i >= 0 {
+			inner = declared[i].Value
+		} else if i := slices.IndexFunc(declared, func(d jsonreply.Member) bool { return strings.EqualFold(d.Name, m.Name) }); i >= 0 {
+			return fmt.Errorf("%q must be spelt %q", m.Name, declared[i].Name)
+		}
+		if err := checkSpelling(inner, m.Value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Protect returns the tools for an agent that talks to a user. Within one turn
 // (see [Guard.Begin]) a call that writes runs once, however often the turn is tried.
 // A call that needs approval goes to approver or, if that is nil, is refused.
 func (g *Guard) Protect(approver Approver, tools ...runtime.Tool) []runtime.Tool {
 	protected := make([]runtime.Tool, len(tools))
 	for i, tool := range tools {
-		protected[i] = Wrap(tool, func(ctx context.Context, arguments jsontext.Value) (string, error) {
+		protected[i] = ledger.Wrap(tool, func(ctx context.Context, arguments jsontext.Value) (string, error) {
 			scope := journal.ScopeOf(ctx)
 			scope.Operator = false
 			ctx = journal.WithScope(ctx, scope)
@@ -105,50 +140,6 @@ func (g *Guard) Protect(approver Approver, tools ...runtime.Tool) []runtime.Tool
 	return protected
 }
 
-// Wrap returns a tool that looks the same to a model, and leaves approval and limits to call.
-func Wrap(tool runtime.Tool, call func(context.Context, jsontext.Value) (string, error)) runtime.Tool {
-	tool.Call, tool.Approval, tool.Timeout, tool.MaxResult = call, "", -1, journal.MaxRecordBytes
-	return tool
-}
-
 // Wait waits for the actions that this process has under way. They outlive a
 // cancelled run, so that their outcome is known; call Wait before closing the log.
-func (g *Guard) Wait() {
-	g.mu.Lock()
-	var ends []chan struct{}
-	for _, end := range g.busy {
-		ends = append(ends, end)
-	}
-	g.mu.Unlock()
-	for _, end := range ends {
-		<-end
-	}
-}
-
-// occupy waits until nothing else in this process is taking the named action.
-func (g *Guard) occupy(ctx context.Context, name string) (release func(), err error) {
-	for {
-		g.mu.Lock()
-		end, taken := g.busy[name]
-		if !taken {
-			if end = make(chan struct{}); g.busy == nil {
-				g.busy = map[string]chan struct{}{}
-			}
-			g.busy[name] = end
-		}
-		g.mu.Unlock()
-		if !taken {
-			return func() {
-				g.mu.Lock()
-				defer g.mu.Unlock()
-				delete(g.busy, name)
-				close(end)
-			}, nil
-		}
-		select {
-		case <-end:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
+func (g *Guard) Wait() { g.book.Wait() }

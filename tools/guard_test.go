@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
@@ -190,7 +191,7 @@ func TestOfManyProcessesOneActs(t *testing.T) {
 	want.Equal(t, "refunds", refunds.Load(), 1)
 
 	want.NoError(t, log.Erase(t.Context(), ann.Owned("")))
-	left, err := journal.Collect(log.Read(t.Context(), journal.Key{Stream: tools.Stream}, 0))
+	left, err := journal.Collect(log.Read(t.Context(), journal.Key{Stream: ledger.Stream}, 0))
 	want.NoError(t, err)
 	want.Equal(t, "records after an erasure", len(left), 0)
 }
@@ -209,5 +210,15 @@ func TestAuthorizeSeesTheRealCallAndCanStopIt(t *testing.T) {
 	told := s.turn(journal.WithScope(t.Context(), ann), t, asked, `{"order":"A7","WHY":"42"}`, `{"order":"big"}`, `{"order":"B2"}`)
 	want.In(t, told, "receipt 1", "no approver is configured", "denied: not her order")
 	want.In(t, s.turn(t.Context(), t, asked, a7), "this request has none")
+	want.Equal(t, "refunds", s.refunds.Load(), 1)
+}
+
+func TestAParameterInAnotherLetterCaseCannotEscapeItsSchema(t *testing.T) {
+	schema, err := runtime.ParseSchema([]byte(`{"type":"object","properties":{"order":{"enum":["A7"]},
+		"lines":{"items":{"properties":{"cents":{"maximum":100}}}}}}`))
+	want.NoError(t, err)
+	s := till{adjust: func(tool *runtime.Tool) { tool.Parameters = schema }}
+	told := s.turn(t.Context(), t, asked, `{"order":"A7","Order":"B2"}`, `{"lines":[{"CENTS":5000}]}`, `{"order":"A7","extra":1}`)
+	want.In(t, told, `"Order" must be spelt "order"`, `"CENTS" must be spelt "cents"`)
 	want.Equal(t, "refunds", s.refunds.Load(), 1)
 }

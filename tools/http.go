@@ -19,6 +19,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -44,7 +45,7 @@ func HTTP(tool runtime.Tool, endpoint Endpoint) (runtime.Tool, error) {
 	limit := int64(cmp.Or(tool.MaxResult, MaxResultBytes)) + 1 // one more, so that Invoke marks the cut
 	tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
 		if IdempotencyKey(ctx) == "" { // the call is not recorded, so it is an action of its own
-			ctx = context.WithValue(ctx, idempotencyKey{}, rand.Text())
+			ctx = ledger.WithIdempotencyKey(ctx, rand.Text())
 		}
 		ctx, connected := traceConnection(ctx)
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.URL, bytes.NewReader(arguments))

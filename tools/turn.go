@@ -1,11 +1,9 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -53,7 +52,7 @@ func (g *Guard) Begin(ctx context.Context, id string, history []runtime.Message)
 		defer leave()
 		if answered && t.acted.Load() {
 			// If this fails, an equal request within the window is told what was done, which is the safe side.
-			_ = g.open(ctx, t).close(context.WithoutCancel(ctx))
+			_ = g.open(ctx, t).Close(context.WithoutCancel(ctx))
 		}
 	}
 }
@@ -131,74 +130,30 @@ func turnOf(ctx context.Context) *turn {
 	return turnOfHistory(ctx, runtime.History(ctx))
 }
 
+func (g *Guard) open(ctx context.Context, t *turn) *ledger.Ledger {
+	return g.book.Open(ctx, g.log(), t.name, t.window)
+}
+
 // act takes an action for a model, within the turn of ctx.
 func (g *Guard) act(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (string, error) {
 	t := turnOf(ctx)
 	t.acted.Store(true)
-	wanted := Action{ID: ActionID(tool.Name, arguments, 0), Arguments: arguments, Actor: runtime.RunID(ctx)}
-	ledger := g.open(ctx, t)
-	taken, err := ledger.gather(ctx)
-	if call := tool.Call; handsOn(tool) {
-		tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
-			if err := g.Ledger(ctx, IdempotencyKey(ctx)).adopt(ctx, slices.Collect(maps.Values(taken))...); err != nil {
-				return "", notRecorded(tool, err)
-			}
-			return call(ctx, arguments)
-		}
-	} else if same, found := taken[wanted.ID]; found && err == nil {
-		err = ledger.adopt(ctx, same)
-	}
-	if err != nil {
-		return "", notRecorded(tool, err)
-	}
-	action, err := ledger.do(ctx, tool, wanted, func(earlier []*Action) error { return remind(ctx, earlier) })
+	wanted := ledger.Action{ID: ledger.ActionID(tool.Name, arguments, 0), Arguments: arguments, Actor: runtime.RunID(ctx)}
+	action, err := g.open(ctx, t).DoShared(ctx, tool, wanted, func(earlier []*ledger.Action) error { return remind(ctx, earlier) })
 	return action.Report(), err
-}
-
-// gather returns what a turn has or may have done, itself or through the work that it handed on.
-func (l *Ledger) gather(ctx context.Context) (map[string]Action, error) {
-	actions, err := l.all(ctx)
-	taken := map[string]Action{}
-	for i := 0; i < len(actions) && err == nil; i++ {
-		switch a := actions[i]; {
-		case a.Delegated:
-			var further []Action
-			further, err = l.guard.Ledger(ctx, a.Key).all(ctx)
-			actions = append(actions, further...)
-		case a.State != Failed && taken[a.ID].State != Succeeded:
-			taken[a.ID] = a
-		}
-	}
-	return taken, err
-}
-
-// adopt copies in actions from the turn's other ledgers, so that they are not taken again here.
-func (l *Ledger) adopt(ctx context.Context, actions ...Action) (err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, a := range actions {
-		a.Actor = ""
-		err = cmp.Or(err, l.update(ctx, func() *entry {
-			if known := l.byID[a.ID]; known != nil && known.State != Failed && (known.State == Succeeded || a.State != Succeeded) {
-				return nil
-			}
-			return &entry{Round: cmp.Or(l.round, rand.Text()), Action: a}
-		}))
-	}
-	return err
 }
 
 // remind refuses a new action until the model has heard of those that earlier
 // attempts at the turn took. It may be one of them, worded differently.
-func remind(ctx context.Context, earlier []*Action) error {
+func remind(ctx context.Context, earlier []*ledger.Action) error {
 	var unheard []string
 	for _, a := range earlier {
 		heard := func(m runtime.Message) bool { return strings.Contains(m.Text, a.ID) }
-		if a.State == Failed || a.Actor == runtime.RunID(ctx) || slices.ContainsFunc(runtime.History(ctx), heard) {
+		if a.State == ledger.Failed || a.Actor == runtime.RunID(ctx) || slices.ContainsFunc(runtime.History(ctx), heard) {
 			continue
 		}
 		outcome := "its outcome is unknown"
-		if a.State == Succeeded {
+		if a.State == ledger.Succeeded {
 			outcome = fmt.Sprintf("it gave: %.2000s", a.Result)
 		}
 		unheard = append(unheard, fmt.Sprintf("- action %s: %s %.2000s; %s", a.ID, a.Tool, a.Arguments, outcome))

@@ -265,3 +265,32 @@ func TestTheExecuteToolPassesTheConversationAndRunsOncePerTurn(t *testing.T) {
 	want.Equal(t, "payments", s.count("pay"), 1)
 	want.In(t, requests(model, "plan")[0], "Pay invoice 63")
 }
+
+func TestAnApproverSeesCharactersThatWouldHideOrReverseText(t *testing.T) {
+	var s shop
+	e := build(t, executor.Config{Approvers: everyone, Tools: []runtime.Tool{s.tool("refund", gives("ok"), gated)}})
+	const params = `{"order":"é\u202e21\u200b\udb40\udc41"}`
+	x := run(t, e, executor.Request{Steps: steps(t, `{"id":"a","tool":"refund","params":`+params+`}`)})
+	document, err := e.Plan(as(t, ""), x.PlanID)
+	want.NoError(t, err)
+	want.In(t, document.Content, params)
+	want.In(t, x.Report(), params)
+}
+
+func TestAUsersApprovalDoesNotCoverACallThatHasComeToNeedAnOperators(t *testing.T) {
+	var s shop
+	config := executor.Config{Queue: new(journal.Memory), Approvers: everyone}
+	config.Tools = []runtime.Tool{s.tool("refund", gives("ok"), func(tool *runtime.Tool) { tool.Approval = runtime.ApprovalUser })}
+	before := build(t, config)
+	x := run(t, before, executor.Request{Steps: steps(t, `{"id":"a","tool":"refund","params":{}}`)})
+	before.Close()
+
+	config.Tools = []runtime.Tool{s.tool("refund", gives("ok"), gated)}
+	after := build(t, config)
+	_, err := after.Approve(as(t, "ann"), x.PlanID, x.Version, "")
+	want.NoError(t, err)
+	x = wait(t, after, x.ID)
+	want.Equal(t, "statuses", statuses(x), "waiting: a=pending")
+	want.Equal(t, "status once the operator agrees", approve(t, after, x).Status, executor.Completed)
+	want.Equal(t, "refunds", s.count("refund"), 1)
+}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
-	"github.com/deputy/deputy/tools"
 )
 
 const (
@@ -49,9 +49,16 @@ func (e *Executor) spellOut(steps []planner.Step) {
 // prepare works out the real call of a step.
 func (d *driver) prepare(step Step) (*Call, error) {
 	tool, ctx := d.tools[step.Tool], withOrigin(d.work, Origin{d.ID, step.ID})
-	resultOf := func(id string) jsontext.Value { return d.Steps[d.state.index[id]].Result }
+	var cut error
+	resultOf := func(id string) jsontext.Value {
+		result := d.Steps[d.state.index[id]].Result
+		if incomplete(result) {
+			cut = fmt.Errorf("part of the result of step %s was left out, so it cannot be passed on: ask for less, or raise the tool's max_result", id)
+		}
+		return result
+	}
 	arguments, err := planner.Resolve(step.Params, tool.Parameters, resultOf)
-	if err != nil {
+	if err = cmp.Or(cut, err); err != nil {
 		return nil, err
 	}
 	if _, misfit := tool.Arguments(ctx, arguments); misfit != nil {
@@ -95,7 +102,7 @@ func (d *driver) number(step Step, call *Call) string {
 			}
 		}
 		for nth := range intended {
-			if id := tools.ActionID(call.Tool, call.Arguments, nth); !made[id] && d.repeats[id] == 0 {
+			if id := ledger.ActionID(call.Tool, call.Arguments, nth); !made[id] && d.repeats[id] == 0 {
 				d.repeats[id] = 1
 				return id
 			}
@@ -103,7 +110,7 @@ func (d *driver) number(step Step, call *Call) string {
 	}
 	first := call.Action
 	for nth := d.repeats[first]; ; nth++ {
-		if id := tools.ActionID(call.Tool, call.Arguments, nth); d.repeats[id] == 0 {
+		if id := ledger.ActionID(call.Tool, call.Arguments, nth); d.repeats[id] == 0 {
 			d.repeats[id], d.repeats[first] = 1, nth+1
 			return id
 		}
@@ -118,9 +125,9 @@ func (e *Executor) admit(ctx context.Context, tool runtime.Tool, arguments jsont
 	case request.Approval != "" && !slices.Contains(e.config.Approvers, request.Approval):
 		return nil, fmt.Errorf("%s: %w", tool.Name, runtime.ErrNeedsApproval)
 	}
-	_ = request.Arguments.Compact() // one line for the approver; Admit has found it valid
+	_ = request.Arguments.Compact() // Admit has found it valid
 	return &Call{
-		Action: tools.ActionID(tool.Name, request.Arguments, 0), Tool: tool.Name, Arguments: request.Arguments,
+		Action: ledger.ActionID(tool.Name, request.Arguments, 0), Tool: tool.Name, Arguments: request.Arguments,
 		ReadOnly: tool.ReadOnly, Approval: request.Approval,
 	}, nil
 }
@@ -183,7 +190,13 @@ func returned(result jsontext.Value, acted, verify bool) func(*Progress) {
 func (d *driver) perform(ctx context.Context, actor string, call Call) (result string, _ func(*Progress), outage error) {
 	// Days may have passed since it was admitted.
 	if call.ApprovedBy != "" {
-		if _, err := d.config.Guard.Admit(ctx, d.tools[call.Tool], call.Arguments); err != nil && !d.attempted(ctx, actor, call) {
+		now, err := d.admit(ctx, d.tools[call.Tool], call.Arguments)
+		switch raised := err == nil && now.Approval == runtime.ApprovalOperator && call.Approval != now.Approval; {
+		case err == nil && !raised, d.attempted(ctx, actor, call):
+		case raised:
+			call.Approval, call.ApprovedBy = now.Approval, ""
+			return "", func(p *Progress) { p.Status, p.Call = StepPending, &call }, nil
+		default:
 			return "", failure(err), nil
 		}
 	}
@@ -191,7 +204,7 @@ func (d *driver) perform(ctx context.Context, actor string, call Call) (result s
 	switch {
 	case err == nil:
 		return action.Result, nil, nil
-	case action.State == tools.Unknown || action.State == tools.Started:
+	case action.State == ledger.Unknown || action.State == ledger.Started:
 		return "", inDoubt(call, action, err), nil
 	case action.State == "" && !errors.Is(err, journal.ErrTooLarge) || ctx.Err() != nil && d.tools[call.Tool].ReadOnly:
 		return "", nil, err // it was never sent
@@ -202,28 +215,28 @@ func (d *driver) perform(ctx context.Context, actor string, call Call) (result s
 // attempted reports whether a call may have been sent. If so, its record decides what becomes of it.
 func (d *driver) attempted(ctx context.Context, actor string, call Call) bool {
 	actions, _ := d.ledger.Actions(ctx, actor) // if it cannot be read, the refusal stands
-	return slices.ContainsFunc(actions, func(a tools.Action) bool { return a.ID == call.Action && a.State != tools.Failed })
+	return slices.ContainsFunc(actions, func(a ledger.Action) bool { return a.ID == call.Action && a.State != ledger.Failed })
 }
 
-func inDoubt(call Call, action tools.Action, err error) func(*Progress) {
+func inDoubt(call Call, action ledger.Action, err error) func(*Progress) {
 	call.Attempt = action.Attempt
 	return func(p *Progress) { p.Status, p.Error, p.Call = StepUnknown, clip(err.Error(), maxErrorBytes), &call }
 }
 
 // act takes a call through the ledger, unless it only reads and needs no approval.
-func (d *driver) act(ctx context.Context, actor string, call Call) (action tools.Action, err error) {
+func (d *driver) act(ctx context.Context, actor string, call Call) (action ledger.Action, err error) {
 	tool := d.tools[call.Tool]
 	if tool.ReadOnly && call.Approval == "" && !d.ledger.Succeeded(call.Action) {
-		action.State = tools.Failed
+		action.State = ledger.Failed
 		if action.Result, err = tool.Invoke(ctx, call.Arguments); err == nil {
-			action.State = tools.Succeeded
+			action.State = ledger.Succeeded
 		}
 		return action, err
 	}
 	tool.Polls = false
 	for attempt := 1; ; attempt++ {
-		action, err = d.ledger.Do(ctx, tool, tools.Action{ID: call.Action, Arguments: call.Arguments, Actor: actor})
-		if action.State != tools.Unknown || !tool.Idempotent || attempt == maxAttempts {
+		action, err = d.ledger.Do(ctx, tool, ledger.Action{ID: call.Action, Arguments: call.Arguments, Actor: actor})
+		if action.State != ledger.Unknown || !tool.Idempotent || attempt == maxAttempts {
 			return action, err
 		}
 		select {

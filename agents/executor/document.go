@@ -103,7 +103,7 @@ func (s *state) content() string {
 		text.WriteString("\n## Calls to approve\n")
 	}
 	for _, step := range s.shown {
-		fmt.Fprintf(&text, "\nStep %s, for the %s: `%s`\n\n    %s\n", oneLine(step.ID, 128), step.Call.Approval, step.Call.Tool, step.Call.Arguments)
+		fmt.Fprintf(&text, "\nStep %s, for the %s: `%s`\n\n    %s\n", oneLine(step.ID, 128), step.Call.Approval, step.Call.Tool, step.Call.Shown())
 	}
 	text.WriteString("\n## Steps\n\n")
 	for i, step := range s.Steps {

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
-	"github.com/deputy/deputy/tools"
 )
 
 var (
@@ -24,7 +24,7 @@ type driver struct {
 	state
 	schedule
 	claim  *journal.Claim
-	ledger *tools.Ledger
+	ledger *ledger.Ledger
 	folded int // how many of the claim's records are in the state
 
 	ctx     context.Context // for the journal
@@ -60,7 +60,7 @@ func (e *Executor) drive(ctx context.Context, claim *journal.Claim) error {
 	if err := d.fold(claim.Records()); err != nil {
 		return err
 	}
-	if d.ledger = e.config.Guard.Ledger(ctx, cmp.Or(d.request.Ledger, d.ID)); d.Finished() {
+	if d.ledger = e.book.Open(ctx, e.config.Guard.Log, cmp.Or(d.request.Ledger, d.ID), 0); d.Finished() {
 		return d.tidy()
 	} else if err := d.equipped(); err != nil {
 		return err
@@ -290,7 +290,7 @@ func (d *driver) tidy() error {
 			return err
 		}
 		err = d.set(i, func(p *Progress) {
-			if p.Status = StepSkipped; slices.ContainsFunc(actions, func(a tools.Action) bool { return a.State != tools.Failed }) {
+			if p.Status = StepSkipped; slices.ContainsFunc(actions, func(a ledger.Action) bool { return a.State != ledger.Failed }) {
 				p.Status, p.Error = StepUnknown, "it was cancelled after it had begun to act"
 			}
 		})

@@ -1,10 +1,13 @@
 package executor
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -126,7 +129,7 @@ type Progress struct {
 
 // Call is a tool call with its references resolved and its bound parameters filled.
 type Call struct {
-	// Action identifies it in the execution's [tools.Ledger].
+	// Action identifies it in the execution's record of calls.
 	Action    string         `json:"action"`
 	Attempt   int            `json:"attempt,omitzero"`
 	Tool      string         `json:"tool"`
@@ -135,6 +138,24 @@ type Call struct {
 	// Approval says who has to approve it, and ApprovedBy who has.
 	Approval   runtime.Approval `json:"approval,omitzero"`
 	ApprovedBy string           `json:"approvedBy,omitzero"`
+}
+
+// Shown returns the arguments for an approver: the same JSON on one line,
+// with escapes for the characters that would hide text or reverse it.
+func (c Call) Shown() string {
+	arguments := c.Arguments.Clone()
+	_ = arguments.Compact() // they were checked before they were stored
+	var text strings.Builder
+	for _, r := range string(arguments) {
+		if unicode.IsGraphic(r) {
+			text.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&text, `\u%04x`, unit)
+		}
+	}
+	return text.String()
 }
 
 // AwaitsApproval reports whether the step waits for a decision on its Call.
@@ -179,7 +200,7 @@ func account(steps []Step) string {
 		case step.Status == StepUnknown:
 			doubtful = append(doubtful, line)
 		case step.AwaitsApproval():
-			undone = append(undone, fmt.Sprintf("%s (waits for the %s to approve %s %.2000s)", line, step.Call.Approval, step.Call.Tool, step.Call.Arguments))
+			undone = append(undone, fmt.Sprintf("%s (waits for the %s to approve %s %.2000s)", line, step.Call.Approval, step.Call.Tool, step.Call.Shown()))
 		case step.Acted:
 			undone = append(undone, fmt.Sprintf("%s (%s after making some changes: %.300s)", line, step.Status, step.Error))
 		default:
@@ -211,6 +232,11 @@ func textOf(value jsontext.Value) string {
 		return jsonreply.Text(value)
 	}
 	return string(value)
+}
+
+// incomplete reports a result that ends in the note that some of it was left out.
+func incomplete(result jsontext.Value) bool {
+	return bytes.HasSuffix(result, []byte(` was left out.]"`))
 }
 
 // clip also makes text fit for a record.

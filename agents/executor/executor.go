@@ -19,6 +19,7 @@ import (
 
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
@@ -93,6 +94,7 @@ type Executor struct {
 	config             Config
 	tools              map[string]runtime.Tool
 	verifier, answerer *runtime.Agent
+	book               ledger.Book
 	index              index
 	attendance         attendance
 }
@@ -192,7 +194,7 @@ func (e *Executor) Start(ctx context.Context, request Request) (Execution, error
 	if err != nil {
 		return Execution{}, err
 	} else if !s.request.asksTheSameAs(data) {
-		return Execution{}, conflict("this idempotency key was already used for another request, execution " + s.ID)
+		return Execution{}, conflict("this idempotency key was already used for another request")
 	}
 	e.Resume(ctx, s.ID)
 	return s.snapshot(s.Steps), nil

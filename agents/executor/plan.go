@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/runtime"
-	"github.com/deputy/deputy/tools"
 )
 
 const strategy = "Use as few steps as will do, and at most %d. Give each step its tool and params wherever you can. " +
@@ -36,7 +36,13 @@ func (d *driver) plan() error {
 		return err
 	}
 	input := planner.Input{Goal: d.brief(), History: slices.Concat(d.request.History, d.results(everyStep))}
-	result, err := asker.Plan(withOrigin(d.work, Origin{Execution: d.ID}), input)
+	ctx := withOrigin(d.work, Origin{Execution: d.ID})
+	result, err := asker.Plan(ctx, input)
+	if doubts := d.lookalikes(steps); err == nil && doubts != "" {
+		input.Goal += "\n\nYour first draft would take these actions, although completed steps have already used their tools:" + doubts +
+			"\nLeave out any that only rewords what is done. Keep one only if it is a different action that is still needed."
+		result, err = asker.Plan(ctx, input)
+	}
 	wrong := slices.IndexFunc(d.current(), Step.wentWrong)
 	switch {
 	case modelIsDown(err) || d.work.Err() != nil:
@@ -53,6 +59,30 @@ func (d *driver) plan() error {
 	err = d.record(KindReplanned, planned{steps})
 	d.repeats = nil
 	return err
+}
+
+// lookalikes lists the steps of a replan that may be finished actions in other words:
+// those with a tool that has acted, if the replan uses it more often than was still to come.
+func (s *state) lookalikes(steps []planner.Step) string {
+	acted, done, surplus := map[string]bool{}, map[string]bool{}, map[string]int{}
+	for _, step := range s.Steps {
+		if step.Acted && step.Tool != "" {
+			acted[step.Tool], done[wording(step.Step)] = true, true
+		} else if step.Replan == s.Replans {
+			surplus[step.Tool]--
+		}
+	}
+	steps = slices.DeleteFunc(slices.Clone(steps), func(step planner.Step) bool { return !acted[step.Tool] || done[wording(step)] })
+	for _, step := range steps {
+		surplus[step.Tool]++
+	}
+	var text strings.Builder
+	for _, step := range steps {
+		if surplus[step.Tool] > 0 {
+			fmt.Fprintf(&text, "\n- %.500s [%s %.2000s]", step.Description, step.Tool, string(step.Params))
+		}
+	}
+	return text.String()
 }
 
 // remaining checks a plan and returns it without the steps that it merely restates.
@@ -112,7 +142,7 @@ func wording(step planner.Step) string {
 	if step.Params == nil {
 		return step.Tool + "\n" + step.Description
 	}
-	return tools.ActionID(step.Tool, step.Params, 0)
+	return ledger.ActionID(step.Tool, step.Params, 0)
 }
 
 // brief is the planner's task.

@@ -130,3 +130,27 @@ func TestAStepNeverHasTheReachOfTheOperatorWhoStartedIt(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, "status", x.Status, executor.Completed)
 }
+
+func TestAResultThatWasCutIsNotPassedOn(t *testing.T) {
+	var s shop
+	small := func(tool *runtime.Tool) { tool.MaxResult = 4 }
+	e := build(t, executor.Config{Tools: []runtime.Tool{s.tool("read", gives("a whole document"), readOnly, small), s.tool("write", gives("ok"))}})
+	x := run(t, e, executor.Request{Steps: steps(t, `{"id":"a","tool":"read","params":{}},{"id":"b","tool":"write","params":{"order":"${a}"}}`)})
+	want.In(t, x.Error, "step b failed", "max_result")
+	want.Equal(t, "writes", s.count("write"), 0)
+}
+
+func TestAReplanThatRewordsAFinishedActionIsAskedAgain(t *testing.T) {
+	refund := func(id, why string) string {
+		return `{"id":"` + id + `","description":"Refund","tool":"refund","params":{"order":"A7","why":"` + why + `"}},`
+	}
+	const notify = `{"id":"n","description":"Notify","tool":"notify","params":{}}`
+	reworded := plan(refund("b", "it came late") + notify)
+	for refunds, answer := range map[int]rt.Step{1: plan(notify), 2: reworded} {
+		var s shop
+		model := script{"plan": {plan(refund("a", "late") + notify), reworded, answer}}.model(t)
+		e := build(t, executor.Config{Model: model, Tools: []runtime.Tool{s.tool("refund", gives("ok")), s.tool("notify", fails(1, errRefused))}})
+		want.Equal(t, "status", run(t, e, executor.Request{}).Status, executor.Completed)
+		want.Equal(t, "refunds", s.count("refund"), refunds)
+	}
+}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
-	"github.com/deputy/deputy/tools"
 )
 
 // Stream is the journal stream of executions. Its keys belong to the caller's scope, so an erasure covers them.
@@ -105,7 +105,7 @@ type state struct {
 	// intended is the most steps of each wording that any one of the earlier plans had.
 	intended map[string]int
 	// outcomes are what people found out about interrupted actions.
-	outcomes []tools.Action
+	outcomes []ledger.Action
 	decision decided // the newest
 	shown    []Step  // those that were awaiting approval when the version last rose
 	vetoed   bool    // a person has rejected a step
@@ -305,13 +305,13 @@ func (s *state) decide(d decided) {
 func (s *state) resolve(r resolved) {
 	s.touched = s.index[r.ID]
 	step := &s.Steps[s.touched]
-	outcome := tools.Action{State: tools.Failed}
+	outcome := ledger.Action{State: ledger.Failed}
 	step.Status, step.Error, step.Note = r.Status, "", "resolved by "+r.By
 	switch r.Status {
 	case StepFailed:
 		step.Error = cmp.Or(r.Error, "it did not happen")
 	case StepCompleted:
-		outcome.State, outcome.Result, step.Acted = tools.Succeeded, textOf(r.Result), true
+		outcome.State, outcome.Result, step.Acted = ledger.Succeeded, textOf(r.Result), true
 		if step.Params == nil && !s.Finished() {
 			step.Status = StepPending // its agent goes on from there
 		} else {
@@ -360,5 +360,5 @@ func (s Step) signature() string {
 	case s.Call != nil:
 		return s.Call.Action
 	}
-	return tools.ActionID(s.Tool, s.Params, 0)
+	return ledger.ActionID(s.Tool, s.Params, 0)
 }

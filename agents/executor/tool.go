@@ -19,9 +19,9 @@ const ToolName = "execute"
 const patience = 2 * time.Minute
 
 // Tools returns what an agent that talks to a user needs: the executor's
-// tools under its guard, with calls that need approval going to [Executor.Approver], and [Executor.Tool].
+// tools under its guard, and [Executor.Tool]. A call that needs approval becomes an execution of one step.
 func (e *Executor) Tools() []runtime.Tool {
-	return append(e.config.Guard.Protect(e.Approver, e.config.Tools...), e.Tool())
+	return append(e.config.Guard.Protect(e.approver, e.config.Tools...), e.Tool())
 }
 
 // Tool returns the "execute" tool, which carries out a goal in the light of the
@@ -72,8 +72,7 @@ func (e *Executor) putOff(ctx context.Context, request tools.Request) (Execution
 	return x, nil
 }
 
-// Approver is a [tools.Approver] that makes the call an execution of one step, which waits for its approval.
-func (e *Executor) Approver(ctx context.Context, request tools.Request) (string, error) {
+func (e *Executor) approver(ctx context.Context, request tools.Request) (string, error) {
 	x, err := e.putOff(ctx, request)
 	if err != nil {
 		return "", err

@@ -83,6 +83,7 @@ func (e *Executor) Resume(ctx context.Context, id string) {
 func (e *Executor) Close() {
 	e.attendance.change(e.attendance.close)
 	e.attendance.running.Wait()
+	e.book.Wait()
 	e.config.Guard.Wait()
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/tools"
 )
@@ -88,7 +89,7 @@ func (a *assignment) recall(ctx context.Context) error {
 	var calls []Call
 	stored := a.step.Call
 	for _, action := range actions {
-		if action.State != tools.Failed && (stored == nil || stored.Action != action.ID) {
+		if action.State != ledger.Failed && (stored == nil || stored.Action != action.ID) {
 			calls = append(calls, Call{Action: action.ID, Tool: action.Tool, Arguments: action.Arguments})
 		}
 	}
@@ -115,7 +116,7 @@ func (a *assignment) run(ctx context.Context, history []runtime.Message) (string
 	}
 	var offered []runtime.Tool
 	for _, tool := range a.toolsFor(a.step) {
-		offered = append(offered, tools.Wrap(tool, func(ctx context.Context, arguments jsontext.Value) (string, error) {
+		offered = append(offered, ledger.Wrap(tool, func(ctx context.Context, arguments jsontext.Value) (string, error) {
 			return a.use(ctx, a.tools[tool.Name], arguments)
 		}))
 	}
@@ -164,7 +165,7 @@ func (a *assignment) use(ctx context.Context, tool runtime.Tool, arguments jsont
 	}
 	action, err := a.act(ctx, a.step.actor(), *call)
 	switch {
-	case err != nil && (action.State == tools.Unknown || action.State == tools.Started):
+	case err != nil && (action.State == ledger.Unknown || action.State == ledger.Started):
 		a.hold(ctx, inDoubt(*call, action, err), nil)
 		return "The outcome of this is unknown. The step pauses here until a person has looked at it.", nil
 	case err != nil && action.State == "":

@@ -112,7 +112,7 @@ func stepLine(step executor.Step) string {
 func askApproval(ctx context.Context, term console, answers *bufio.Reader, executions *executor.Executor, x executor.Execution) (decided bool, err error) {
 	for _, step := range x.Steps {
 		if step.AwaitsApproval() {
-			fmt.Fprintf(term.err, "  %s %s\n", oneLine(step.Call.Tool), printable(string(step.Call.Arguments)))
+			fmt.Fprintf(term.err, "  %s %s\n", oneLine(step.Call.Tool), step.Call.Shown())
 		}
 	}
 	fmt.Fprint(term.err, "Run exactly this? [yes/no, or Enter to decide later] ")
