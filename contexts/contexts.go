@@ -99,5 +99,10 @@ func (b *Block) read(ctx context.Context) {
 			b.Text, b.Short = fmt.Sprintf("(The %q context could not be read just now.)", b.Name), ""
 		}
 	}()
-	b.Text, b.Short, b.Err = b.Compute(ctx)
+	b.Text, b.Short, b.Err = b.Compute(context.WithValue(ctx, resolvingKey{}, true))
 }
+
+type resolvingKey struct{}
+
+// Resolving reports whether ctx is that of a [Context.Compute], for which a prompt is waiting.
+func Resolving(ctx context.Context) bool { return ctx.Value(resolvingKey{}) != nil }

@@ -5,9 +5,12 @@ package e2e
 import (
 	"context"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -214,4 +217,20 @@ func TestE2EOneDashboardShowsTheRunsOfOtherProcesses(t *testing.T) {
 	b.see("tbody", "answered")
 	b.click(".row-link")
 	b.see(".waterfall", "planner")
+}
+
+func TestE2EAnOutageDoesNotHoldUpTheFirstTurn(t *testing.T) {
+	t.Setenv("DEPUTY_NATS_TOKEN", "test-token")
+	address, config := freeAddress(t), filepath.Join(t.TempDir(), "deputy.yaml")
+	want.NoError(t, os.WriteFile(config, []byte("memory: true\n"), 0o600))
+	nats, model := serve(t, "--nats-listen", address), script.New(t, script.Say("Hello."))
+	server := serve(t, append(modelFlags(t, model), "--config", config, "--nats", "nats://test-token@"+address)...)
+
+	nats.kill()
+	eventually(t, "the outage is noticed", time.Second, func() error { return holds("GET /readyz", "degraded")(server) })
+	eventually(t, "a turn is answered", time.Second, func() error {
+		want.In(t, server.do(chatRoute, askAPlan, "X-User-Id", "ann", "X-Conversation-Id", "c"), "Hello.")
+		return nil
+	})
+	want.In(t, model.Requests()[0].System, `"plan" context could not be read`, `"facts" context could not be read`)
 }

@@ -54,7 +54,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	if s.bus, err = OpenBus(ctx, config); err != nil {
 		return nil, err
 	}
-	s.plans = plans.NewStore(s.bus)
+	s.plans = plans.NewStore(promptLog{s.bus})
 	agents.Observers = s.record(config.Traces, agents.Observers)
 	if err = s.openSupport(config, &agents); err == nil {
 		err = s.openExecutor(ctx, config, &agents)

@@ -75,7 +75,7 @@ func (s *Service) openSupport(config Config, agents *root.Config) (err error) {
 		s.handOffMessage = cmp.Or(c.HandOffMessage, "I'm passing you to a member of our team, who will see what you have told me.")
 	}
 	if config.Memory {
-		s.notes = memory.NewNotes(s.bus)
+		s.notes = memory.NewNotes(promptLog{s.bus})
 		agents.Contexts = append(agents.Contexts, s.notes.Contexts()...)
 	}
 	s.conversations, s.retention = memory.NewConversations(settings), time.Duration(config.Retention)
