@@ -25,12 +25,15 @@ const (
 
 	// MaxMessageBytes limits the text of a message together with its images' URLs.
 	MaxMessageBytes = 256 << 10
+	// maxConversationBytes limits a conversation's records, since a turn holds them all in memory.
+	maxConversationBytes = 64 << 20
 
 	defaultFallback = "Sorry, I can't answer right now. A member of our team will take over from here."
 )
 
 var (
 	errNoConversation = fmt.Errorf("conversation %w", journal.ErrNotFound)
+	errFull           = fmt.Errorf("the conversation is %w: it has reached 64 MiB, so begin another", journal.ErrTooLarge)
 	errNeedsID        = fmt.Errorf("%w scope: a stored conversation needs an id", journal.ErrInvalid)
 )
 
@@ -46,6 +49,10 @@ type Config struct {
 	// Deliver sends on the replies of a conversation whose messages came [Post.Via]
 	// a channel. It is called for each, in order, until it succeeds.
 	Deliver func(context.Context, Outgoing) error
+
+	// Stop ends the work that the bot set going in the context's conversation before a takeover
+	// began. It is called at a hand-off, and after every pause and message by staff.
+	Stop func(ctx context.Context, began time.Time) error
 
 	// Patience is how long a turn is tried again while the model is down. It defaults to 20 seconds.
 	Patience time.Duration
@@ -72,6 +79,9 @@ type Conversations struct {
 func NewConversations(config Config) *Conversations {
 	if config.Queue == nil {
 		config.Queue = new(journal.Memory)
+	}
+	if config.Stop == nil {
+		config.Stop = func(context.Context, time.Time) error { return nil }
 	}
 	config.Patience, config.Fallback = cmp.Or(config.Patience, 20*time.Second), cmp.Or(config.Fallback, defaultFallback)
 	config.Concurrency, config.Lease = cmp.Or(config.Concurrency, 4096), cmp.Or(config.Lease, 10*time.Second)
@@ -130,14 +140,19 @@ func (c *Conversations) Post(ctx context.Context, post Post) (receipt Receipt, e
 	}
 	stored, err := c.write(ctx, func(v *view) (*change, error) {
 		earlier, repeated := v.keys[data.Key]
-		if receipt = (Receipt{earlier.position, repeated}); !repeated {
-			return &change{kind, data, kind == KindReceived}, nil
-		} else if earlier.text != data.Message.Text {
+		switch receipt = (Receipt{earlier.position, repeated}); {
+		case repeated && earlier.text != data.Message.Text:
 			return nil, errKeyReused
+		case repeated:
+			return nil, nil
+		case kind == KindReceived && v.bytes > maxConversationBytes:
+			return nil, errFull
 		}
-		return nil, nil
+		return &change{kind, data, kind == KindReceived}, nil
 	})
-	receipt.ID = cmp.Or(stored.Position, receipt.ID)
+	if receipt.ID = cmp.Or(stored.Position, receipt.ID); err == nil && kind == KindStaff {
+		err = c.stopWork(ctx)
+	}
 	return receipt, err
 }
 

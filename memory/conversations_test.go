@@ -270,3 +270,46 @@ func TestAReplyTooLargeToStoreIsNotAskedForAgain(t *testing.T) {
 		want.Equal(t, "reply", wait(ctx, t, c, post(ctx, t, c, memory.Post{Text: "a"})).Reply, "Sorry.")
 	})
 }
+
+func TestAMessageCannotAnswerAReplyThatHasNotGoneOut(t *testing.T) {
+	for name, withheld := range map[string]bool{"late": false, "withheld": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var crossed []int
+				back := time.Now().Add(time.Minute)
+				c, _ := process(t, memory.Config{
+					Answer: func(_ context.Context, turn memory.Turn) (memory.Reply, error) {
+						crossed = append(crossed, turn.Crossed)
+						return say("Approve?"), nil
+					},
+					Deliver: func(context.Context, memory.Outgoing) error {
+						if time.Now().Before(back) {
+							return errors.New("the help desk is down")
+						}
+						return nil
+					},
+				})
+				ctx := as(t, "ann", "c")
+				post(ctx, t, c, memory.Post{Text: "refund", Via: "desk"})
+				if withheld {
+					want.NoError(t, errors.Join(c.Pause(ctx, "sam"), c.Resume(ctx)))
+				}
+				wait(ctx, t, c, post(ctx, t, c, memory.Post{Text: "approve", Via: "desk"}))
+				time.Sleep(2 * time.Minute)
+				wait(ctx, t, c, post(ctx, t, c, memory.Post{Text: "approve", Via: "desk"}))
+				want.Equal(t, "crossed messages at each turn", fmt.Sprint(crossed), "[0 1 0]")
+			})
+		})
+	}
+}
+
+func TestAConversationCannotGrowWithoutBound(t *testing.T) {
+	c, ctx, longest := memory.NewConversations(memory.Config{}), as(t, "ann", "c"), strings.Repeat("x", memory.MaxMessageBytes)
+	var err error
+	for range 257 {
+		_, err = c.Post(ctx, memory.Post{Text: longest})
+	}
+	want.Error(t, err, journal.ErrTooLarge)
+	_, err = c.Post(ctx, memory.Post{Text: "Please start a new chat.", Staff: "sam"})
+	want.NoError(t, err)
+}

@@ -46,16 +46,16 @@ type index struct {
 }
 
 type listed struct {
-	key             journal.Key
-	created         uint64
-	paused, renewed bool
+	key            journal.Key
+	created        uint64
+	paused, erased bool
 }
 
 func (x *index) add(record journal.Record) error {
 	entry := x.byKey[record.Key]
 	if entry == nil || record.Position == 1 {
 		if entry != nil {
-			entry.renewed = true // erased, and begun again
+			entry.erased = true // and begun again
 		}
 		entry = &listed{key: record.Key, created: record.Seq}
 		x.entries, x.byKey[record.Key] = append(x.entries, entry), entry
@@ -80,12 +80,23 @@ func (x *index) find(ctx context.Context, log journal.Log, keep func(*listed) bo
 		}
 		x.seq = record.Seq
 	}
+	x.entries = slices.DeleteFunc(x.entries, func(entry *listed) bool { return entry.erased })
 	for _, entry := range slices.Backward(x.entries) {
-		if !entry.renewed && keep(entry) {
+		if keep(entry) {
 			found = append(found, *entry)
 		}
 	}
 	return found, nil
+}
+
+// drop keeps an erased conversation from being looked up for every later page.
+func (x *index) drop(erased listed) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if entry := x.byKey[erased.key]; entry != nil && entry.created == erased.created {
+		entry.erased = true
+		delete(x.byKey, erased.key)
+	}
 }
 
 // List returns a page of the conversations in the caller's reach. The first call reads the whole stream to build an index.
@@ -106,7 +117,9 @@ func (c *Conversations) List(ctx context.Context, query Query) (Page, error) {
 		}
 		if summary, err := c.summarise(ctx, entry); err == nil {
 			page.Conversations = append(page.Conversations, summary)
-		} else if !errors.Is(err, journal.ErrNotFound) { // else it was erased
+		} else if errors.Is(err, journal.ErrNotFound) {
+			c.index.drop(entry)
+		} else {
 			return page, err
 		}
 	}

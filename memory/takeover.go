@@ -70,23 +70,49 @@ func oneLine(text string, runes int) string {
 // Pause stops the bot in the context's conversation, which need not have begun.
 // A running turn is cancelled and its reply withheld. Messages are still stored.
 func (c *Conversations) Pause(ctx context.Context, by string) error {
+	return c.PauseAsOf(ctx, time.Time{}, by)
+}
+
+// PauseAsOf is [Conversations.Pause] on word from a help desk, whose events may come out of order. The time is the desk's.
+func (c *Conversations) PauseAsOf(ctx context.Context, asOf time.Time, by string) error {
 	_, err := c.write(ctx, func(v *view) (*change, error) {
-		if v.takeover != nil && v.takeover.By == by {
+		if v.takeover != nil && v.takeover.By == by && !asOf.After(v.pausedAsOf) {
 			return nil, nil
 		}
-		return &change{KindPaused, Takeover{By: by}, false}, nil
+		return &change{KindPaused, paused{by, asOf}, false}, nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return c.stopWork(ctx)
+}
+
+// stopWork runs also when a pause is repeated, since the first may have been cut short.
+func (c *Conversations) stopWork(ctx context.Context) error {
+	var takeover *Takeover
+	err := c.open(ctx, func(v *view) error {
+		takeover = v.takeover
+		return nil
+	})
+	if takeover == nil {
+		return err
+	}
+	return c.config.Stop(context.WithoutCancel(ctx), takeover.Since)
 }
 
 // Resume gives the conversation back to the bot, which answers what the customer
 // wrote after the last reply by anyone. Given names, it lifts only a pause by one of them.
 func (c *Conversations) Resume(ctx context.Context, onlyBy ...string) error {
+	return c.ResumeAsOf(ctx, time.Time{}, onlyBy...)
+}
+
+// ResumeAsOf is [Conversations.Resume], unless a [Conversations.PauseAsOf] has named a later time.
+func (c *Conversations) ResumeAsOf(ctx context.Context, asOf time.Time, onlyBy ...string) error {
 	_, err := c.write(ctx, func(v *view) (*change, error) {
-		switch {
+		switch outdated := !asOf.IsZero() && asOf.Before(v.pausedAsOf); {
 		case v.head.Seq == 0:
 			return nil, errNoConversation
-		case v.takeover == nil, len(onlyBy) > 0 && !slices.Contains(onlyBy, v.takeover.By):
+		case v.takeover == nil, outdated, len(onlyBy) > 0 && !slices.Contains(onlyBy, v.takeover.By):
 			return nil, nil
 		}
 		return &change{KindResumed, struct{}{}, true}, nil

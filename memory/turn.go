@@ -27,7 +27,7 @@ type Turn struct {
 	History []runtime.Message
 	// New is the text of the messages to answer. After a [Conversations.Nudge] there may be none.
 	New []string
-	// Crossed is how many of them were written before the last reply, and so cannot be an answer to it.
+	// Crossed is how many of them were written before the last reply was sent, and so cannot be an answer to it.
 	Crossed int
 }
 
@@ -45,10 +45,6 @@ type Outgoing struct {
 	ID, Via string
 	Text    string
 	HandOff *Takeover
-}
-
-type delivered struct {
-	ID string `json:"id"`
 }
 
 // Work answers the conversations of every process until ctx ends. Running turns
@@ -131,7 +127,7 @@ func (c *Conversations) handle(ctx context.Context, claim *journal.Claim) error 
 		switch {
 		case err != nil:
 		case len(outbox) > 0:
-			err = c.deliver(ctx, claim, outbox[0])
+			err = c.deliver(ctx, claim, outbox[0], head)
 		case !due:
 			return nil
 		case isClosed(claim.Stopping()):
@@ -163,13 +159,13 @@ func isClosed(channel <-chan struct{}) bool {
 	}
 }
 
-func (c *Conversations) deliver(ctx context.Context, claim *journal.Claim, outgoing Outgoing) error {
+func (c *Conversations) deliver(ctx context.Context, claim *journal.Claim, outgoing Outgoing, head journal.Record) error {
 	if c.config.Deliver == nil {
 		return fmt.Errorf("%w: this process cannot deliver through %s", journal.ErrHandBack, outgoing.Via)
 	} else if err := c.config.Deliver(ctx, outgoing); err != nil {
 		return fmt.Errorf("deliver through %s: %w", outgoing.Via, err)
 	}
-	record, err := journal.NewRecord(KindDelivered, delivered{outgoing.ID})
+	record, err := journal.NewRecord(KindDelivered, delivered{outgoing.ID, head.Position})
 	if err == nil {
 		_, err = claim.Append(ctx, record)
 	}
@@ -205,6 +201,11 @@ func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Tur
 	// What was done is put on record even when the process is stopping.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 	defer cancel()
+	if failure == nil && data.HandOff != nil {
+		if err := c.config.Stop(ctx, time.Now()); err != nil {
+			return err
+		}
+	}
 	_, err := claim.Update(ctx, func(records []journal.Record) (journal.Record, error) {
 		if failure == nil && !takenOver(records, turn) {
 			return turnRecord(KindReplied, data)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
@@ -43,6 +44,19 @@ type replied struct {
 	HandOff  *Takeover         `json:"handOff,omitzero"`
 }
 
+// paused is the data of a pause.
+type paused struct {
+	By   string    `json:"by"`
+	AsOf time.Time `json:"asOf,omitzero"`
+}
+
+// delivered is the data of a delivery.
+type delivered struct {
+	ID string `json:"id"`
+	// Saw is the position of the newest record when it was sent.
+	Saw int `json:"saw"`
+}
+
 // item is the messages of one record.
 type item struct {
 	position int
@@ -68,14 +82,17 @@ type view struct {
 
 	// These are positions: of the customer's newest message and the newest nudge, and how far each has been dealt with.
 	asked, answered, nudged, heeded int
-	// spoke is the position of the newest thing that was said to the customer.
+	// spoke is the position from which the customer can have read the newest thing that was said to them.
 	spoke int
+	// withheld is set if a pause kept the bot's newest reply from being sent.
+	withheld bool
 	// epoch is the id of the bot's newest reply, or else of the first record.
 	epoch string
 
-	takeover *Takeover
-	via      string
-	outbox   []Outgoing
+	takeover   *Takeover
+	pausedAsOf time.Time
+	via        string
+	outbox     []Outgoing
 }
 
 // catchUp applies the new records. If the conversation was erased, it starts afresh.
@@ -113,7 +130,11 @@ func (v *view) apply(record journal.Record) (err error) {
 	case KindReplied, KindInterrupted:
 		err = decode(record, v.reply)
 	case KindPaused:
-		err = decode(record, v.pause)
+		err = decode(record, func(record journal.Record, p paused) {
+			if v.pause(record, Takeover{By: p.By}); p.AsOf.After(v.pausedAsOf) {
+				v.pausedAsOf = p.AsOf
+			}
+		})
 	case KindResumed:
 		v.takeover = nil
 	case KindNudged:
@@ -121,6 +142,7 @@ func (v *view) apply(record journal.Record) (err error) {
 	case KindDelivered:
 		err = decode(record, func(_ journal.Record, d delivered) {
 			v.outbox = slices.DeleteFunc(v.outbox, func(o Outgoing) bool { return o.ID == d.ID })
+			v.spoke, v.withheld = max(v.spoke, d.Saw+1), false
 		})
 	}
 	if err != nil {
@@ -162,9 +184,7 @@ func (v *view) post(record journal.Record, p posted) {
 		return
 	}
 	v.answered, v.spoke = record.Position, record.Position
-	if v.takeover == nil {
-		v.pause(record, Takeover{By: p.Staff})
-	}
+	v.pause(record, Takeover{By: cmp.Or(v.takeover, &Takeover{By: p.Staff}).By})
 }
 
 func (v *view) reply(record journal.Record, r replied) {
@@ -177,7 +197,7 @@ func (v *view) reply(record journal.Record, r replied) {
 		v.pause(record, *r.HandOff)
 	}
 	if r.Text != "" {
-		v.spoke = record.Position
+		v.spoke, v.withheld = record.Position, false
 		v.send(Outgoing{ID: record.ID, Text: r.Text})
 	}
 	if r.HandOff != nil {
@@ -191,16 +211,17 @@ func (v *view) send(outgoing Outgoing) {
 	}
 }
 
-// pause keeps what the bot left for staff. If they cut in instead, what it has not yet sent stays unsent.
+// pause keeps what the bot left for staff. What it has not yet sent to the customer stays unsent.
 func (v *view) pause(record journal.Record, takeover Takeover) {
 	if takeover.Since = record.Time; v.takeover != nil {
 		by := takeover.By
 		takeover = *v.takeover
 		takeover.By = by
-	} else if record.Kind != KindReplied {
-		v.outbox = nil
 	}
 	v.takeover = &takeover
+	if at := slices.IndexFunc(v.outbox, func(o Outgoing) bool { return o.HandOff == nil }); at >= 0 {
+		v.outbox, v.withheld = slices.Delete(v.outbox, at, at+1), true // there is one at most, since no turn starts before it has gone
+	}
 }
 
 func (v *view) insert(added item) {
@@ -234,7 +255,7 @@ func (v *view) turn() (_ Turn, due bool) {
 		case it.kind == KindStaff:
 			turn.History[len(turn.History)-1].Text = staffLabel + it.text
 		case it.kind == KindReceived && it.position > v.answered:
-			if turn.New = append(turn.New, it.text); it.position < v.spoke {
+			if turn.New = append(turn.New, it.text); it.position < v.spoke || v.withheld {
 				turn.Crossed++
 			}
 		}

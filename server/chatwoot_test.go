@@ -120,3 +120,18 @@ func TestOpeningAChatwootConversationStopsTheBotMidAnswer(t *testing.T) {
 	s.hook(`{"event":"conversation_opened","id":12,"status":"open","meta":{"sender":{"id":7}}}`)
 	<-slow.cancelled
 }
+
+func TestALateChatwootWebhookDoesNotTakeTheConversationFromStaff(t *testing.T) {
+	s, _ := startChatwoot(t, script.Say("Back again."))
+	at := func(time, body string) string {
+		return strings.Replace(body, `"status":`, `"updated_at":`+time+`,"status":`, 1)
+	}
+	const changed = `{"event":"conversation_status_changed","id":12,"status":%q,"meta":{"sender":{"id":7}}}`
+	s.hook(at("1800000002.25", fmt.Sprintf(changed, "open")))
+	s.hook(at("1800000004.25", fmt.Sprintf(changed, "open")))
+	s.hook(at("1800000001.5", created(1, "pending", fromCustomer, "hi")))
+	s.hook(at("1800000004.125", fmt.Sprintf(changed, "pending")))
+	s.as("acme-ops", "").do("GET /api/conversations/chatwoot-12/messages", "").is(http.StatusOK, `"hi"`, `"paused":true`)
+	s.hook(at("1800000004.5", created(2, "pending", fromCustomer, "anyone?")))
+	want.In(t, <-s.calls, "Back again.")
+}

@@ -200,3 +200,72 @@ func TestAnExecutionGetsTheUsersMemory(t *testing.T) {
 	want.In(t, model.Requests()[0].System, "Is vegan")
 	c.do("POST /api/executions/"+id+"/cancel", "").is(http.StatusOK)
 }
+
+func TestAnApprovalThatFollowsSecondThoughtsApprovesNothing(t *testing.T) {
+	c, store, _ := startConfirming(t, refundSeven, script.Say("Sure?"), script.Say("Which one?"), script.Say("Done."))
+	c.talk("refund order 7")
+	burst := func(texts ...string) {
+		c.do("POST /api/conversations/c1/pause", "").is(http.StatusOK)
+		for _, text := range texts {
+			c.submit(text)
+		}
+		c.do("POST /api/conversations/c1/resume", "").is(http.StatusOK)
+	}
+	burst("no, make that order 8", "approve")
+	c.awaitRecord("Which one?")
+	want.Equal(t, "calls", store.log(), "")
+	burst("approve", "Approve!")
+	c.awaitRecord("Done.")
+	want.Equal(t, "calls", store.log(), `/refund ann {"order":"7"};`)
+}
+
+func TestAnActionIsShownWithNothingHidden(t *testing.T) {
+	c, _, _ := startConfirming(t, script.Call("refund", "{\"order\":\"é\u202e21\u2028\u200b\U000e0041\"}"), script.Say("Sure?"))
+	want.In(t, c.talk("refund"), `refund {"order":"é\u202e21\u2028\u200b\udb40\udc41"}`)
+}
+
+func TestEditingAnApprovalDoesNotHideThatItRan(t *testing.T) {
+	c, _, model := startConfirming(t, refundSeven)
+	model.Otherwise = script.Say("OK.")
+	app := &frontEnd{client: c}
+	app.talk("refund order 7")
+	app.talk("approve")
+	app.history = app.history[:2]
+	app.talk("reject")
+	want.In(t, promptOf(model.Requests()[3]), `{"receipt":1}`)
+}
+
+func TestATakeoverStopsExecutionsFromEarlierTurns(t *testing.T) {
+	for name, takeOver := range map[string]func(client){
+		"pause":    func(c client) { c.do("POST /api/conversations/c1/pause", "").is(http.StatusOK) },
+		"staff":    func(c client) { c.do(postMessage, `{"role":"staff","content":"Sam here."}`).is(http.StatusCreated) },
+		"hand-off": func(c client) { c.talk("a person, please") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			config, planning := openShop(t).config(t), newGate()
+			config.Support.HandOff = true
+			c, model := startScripted(t, config, script.Say("Hello."), planning.before(script.Say("")))
+			model.Otherwise = script.Call("hand_off", `{"summary":"Wants a person."}`)
+			c = c.working().with("X-User-Id", "ann", "X-Conversation-Id", "c1")
+			c.talk("hi")
+			c.do("POST /api/executions", `{"goal":"Refund everything."}`).is(http.StatusAccepted)
+			<-planning.reached
+			takeOver(c)
+			c.do("GET /api/executions", "").is(http.StatusOK, `"status":"cancelled"`)
+		})
+	}
+}
+
+func TestWhatStaffApproveDuringAPauseRuns(t *testing.T) {
+	store := openShop(t)
+	c, _ := startScripted(t, store.config(t))
+	c = c.with("X-User-Id", "ann", "X-Conversation-Id", "c1")
+	c.submit("close order 7")
+	started := c.do("POST /api/executions", `{"verify":false,"steps":[{"id":"a","tool":"close","params":{}}]}`).is(http.StatusAccepted).body
+	x := c.settle("", started)
+	c.do("POST /api/conversations/c1/pause", "").is(http.StatusOK)
+	c.service.Executions().Close() // so that it is still to run when staff write
+	c.do("POST /api/plans/"+x.PlanID+"/approve", fmt.Sprintf(`{"version":%d}`, x.Version)).is(http.StatusOK)
+	c.do(postMessage, `{"role":"staff","content":"I have approved it."}`).is(http.StatusCreated)
+	c.do("GET /api/executions/"+x.ID, "").is(http.StatusOK, `"status":"running"`)
+}

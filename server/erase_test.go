@@ -98,3 +98,17 @@ func TestRetentionErasesOnlyIdleConversations(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, "retention", config.Retention, service.Age(720*time.Hour))
 }
+
+func TestErasureReachesWhatMemoryPutInOtherConversationsTraces(t *testing.T) {
+	c, dir := startErasable(t, slices.Concat(leaving("ANN-FIRST"), []script.Step{script.Say("Hello."), script.Say("Hello.")})...)
+	ann := c.as("acme-app", "ann")
+	ann.say("ANN-FIRST").is(http.StatusOK)
+	ann.do("POST /api/conversations/c2/messages", `{"content":"ANN-SECOND"}`).is(http.StatusOK)
+	c.as("acme-app", "bob").say("BOB-ONLY").is(http.StatusOK)
+	ann.do("DELETE /api/conversations/c3", "").is(http.StatusNotFound)
+	want.In(t, c.streamsWith(dir, "ANN-SECOND"), "trace")
+	ann.do("DELETE /api/conversations/c1", "").is(http.StatusNoContent)
+	want.Equal(t, "streams with the conversation", c.streamsWith(dir, "ANN-FIRST"), "")
+	want.In(t, c.streamsWith(dir, "ANN-SECOND"), "conversations")
+	want.In(t, c.streamsWith(dir, "BOB-ONLY"), "trace")
+}

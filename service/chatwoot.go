@@ -90,8 +90,8 @@ func (c *Chatwoot) Receive(ctx context.Context, header http.Header, body []byte)
 		}
 	case "conversation_opened", "conversation_resolved", "conversation_status_changed":
 		if !pending {
-			return conversations.Pause(ctx, viaChatwoot)
-		} else if err := conversations.Resume(ctx); !errors.Is(err, journal.ErrNotFound) {
+			return conversations.PauseAsOf(ctx, event.Conversation.AsOf(), viaChatwoot)
+		} else if err := conversations.ResumeAsOf(ctx, event.Conversation.AsOf()); !errors.Is(err, journal.ErrNotFound) {
 			return err
 		}
 	}
@@ -107,7 +107,7 @@ func (c *Chatwoot) store(ctx context.Context, event chatwoot.Event, incoming, pe
 	if post.Text = strings.TrimSpace(post.Text); post.Text == "" {
 		return nil
 	}
-	conversations, send := c.service.conversations, c.service.Post
+	conversations, send, asOf := c.service.conversations, c.service.Post, event.Conversation.AsOf()
 	if !incoming {
 		post.Staff = cmp.Or(event.Sender.Name, "staff")
 	}
@@ -115,15 +115,15 @@ func (c *Chatwoot) store(ctx context.Context, event chatwoot.Event, incoming, pe
 		send = conversations.Post
 	}
 	if !pending {
-		if err := conversations.Pause(ctx, viaChatwoot); err != nil {
+		if err := conversations.PauseAsOf(ctx, asOf, viaChatwoot); err != nil {
 			return err
 		}
 	}
 	receipt, err := send(ctx, post)
-	if err != nil || receipt.Repeated || !incoming || !pending {
+	if err != nil || receipt.Repeated && asOf.IsZero() || !incoming || !pending {
 		return err
 	}
-	return conversations.Resume(ctx, viaChatwoot) // it is pending again, and not every version says so by an event
+	return conversations.ResumeAsOf(ctx, asOf, viaChatwoot) // it is pending again, and not every version says so by an event
 }
 
 func (c *Chatwoot) deliver(ctx context.Context, outgoing memory.Outgoing) error {

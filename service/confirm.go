@@ -80,20 +80,28 @@ func (a *agenda) ask(ctx context.Context) (_ string, err error) {
 	return strings.Join(texts, "\n\n"), err
 }
 
-// decision matches the customer's newest message against the asks in the reply before it.
+// lastReply returns the newest text that the customer was shown, and the messages after it.
+func (a *agenda) lastReply() (shown string, since []runtime.Message) {
+	for i, m := range slices.Backward(a.history) {
+		if m.Role == runtime.RoleAssistant && m.Text != "" {
+			return m.Text, a.history[i+1:]
+		}
+	}
+	return "", a.history
+}
+
+func wordsOf(m runtime.Message) []string {
+	return strings.Fields(strings.ToUpper(strings.Trim(m.Text, " \t\r\n\u00a0.!\"'“”‘’`*")))
+}
+
+// decision matches the asks in the last reply against what the customer has written since, which must be nothing else.
 func (a *agenda) decision() (_ ask, approved, found bool) {
-	said := a.history[len(a.history)-1]
-	if said.Role != runtime.RoleUser || a.stored != nil && a.stored.Crossed == len(a.stored.New) {
+	shown, since := a.lastReply()
+	words := wordsOf(a.history[len(a.history)-1])
+	other := func(m runtime.Message) bool { return m.Role != runtime.RoleUser || !slices.Equal(wordsOf(m), words) }
+	if len(since) == 0 || slices.ContainsFunc(since, other) || a.stored != nil && a.stored.Crossed == len(a.stored.New) {
 		return ask{}, false, false
 	}
-	var shown string
-	for _, m := range slices.Backward(a.history) {
-		if shown = m.Text; m.Role == runtime.RoleAssistant && shown != "" {
-			break
-		}
-		shown = ""
-	}
-	words := strings.Fields(strings.ToUpper(strings.Trim(said.Text, " \t\r\n\u00a0.!\"'“”‘’`*")))
 	if len(words) == 0 || len(words) > 2 || words[0] != "APPROVE" && words[0] != "REJECT" {
 		return ask{}, false, false
 	}
@@ -125,7 +133,9 @@ func (a *agenda) decide(ctx context.Context) error {
 	waiting, cancel := context.WithTimeout(ctx, approvedPatience)
 	defer cancel()
 	x, err := a.executor.Wait(waiting, q.execution)
-	if x.ID == "" {
+	if errors.Is(context.Cause(ctx), memory.ErrPaused) { // the pause may have come just before the approval, and spared it
+		return errors.Join(memory.ErrPaused, a.stopExecutions(context.WithoutCancel(ctx), time.Now()))
+	} else if x.ID == "" {
 		return err
 	}
 	if a.open = slices.DeleteFunc(a.open, func(other executor.Execution) bool { return other.ID == x.ID }); x.Finished() {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/deputy/deputy/agents/executor"
+	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/journal"
 )
 
@@ -33,10 +34,22 @@ func (s *Service) Erase(ctx context.Context) (err error) {
 		return err
 	}
 	// An erasure that has begun should not end halfway because its caller has gone.
-	if err = s.erase(context.WithoutCancel(ctx), pattern); err == nil && !found {
+	ctx = context.WithoutCancel(ctx)
+	if err := s.erase(ctx, pattern); err != nil {
+		return err
+	} else if !found {
 		return fmt.Errorf("data %w, so nothing was erased: check the id, and name the user if the conversation has one", journal.ErrNotFound)
 	}
-	return err
+	return s.eraseEchoes(ctx, journal.ScopeOf(ctx))
+}
+
+// eraseEchoes erases the traces of the user's other conversations, into whose prompts memory has copied this one.
+func (s *Service) eraseEchoes(ctx context.Context, owner journal.Scope) error {
+	if s.notes == nil || owner.User == "" || owner.Conversation == "" {
+		return nil
+	}
+	owner.Conversation = ""
+	return s.bus.Erase(ctx, owner.Owned(bus.TraceStream))
 }
 
 func (s *Service) holds(ctx context.Context, pattern journal.Key) (bool, error) {
@@ -135,7 +148,7 @@ func (s *Service) Expire(ctx context.Context, cutoff time.Time) error {
 	if err != nil {
 		return err
 	}
-	fresh, cursors := map[journal.Key]bool{}, map[string]uint64{}
+	fresh, owners, cursors := map[journal.Key]bool{}, map[journal.Key]journal.Scope{}, map[string]uint64{}
 	catchUp := func() error {
 		for _, stream := range streams {
 			for record, err := range s.bus.Read(ctx, journal.Key{Stream: stream}, cursors[stream]) {
@@ -144,7 +157,7 @@ func (s *Service) Expire(ctx context.Context, cutoff time.Time) error {
 				}
 				unit := record.Key
 				if whole := record.Scope.Owned(""); record.Scope.Conversation != "" && whole.Matches(unit) {
-					unit = whole
+					unit, owners[whole] = whole, record.Scope
 				}
 				fresh[unit], cursors[stream] = fresh[unit] || record.Time.After(cutoff), record.Seq
 			}
@@ -161,7 +174,7 @@ func (s *Service) Expire(ctx context.Context, cutoff time.Time) error {
 		switch err = catchUp(); { // the customer may have come back meanwhile
 		case err != nil || fresh[unit]:
 		case unit.Stream == "":
-			err = s.erase(ctx, unit)
+			err = errors.Join(s.erase(ctx, unit), s.eraseEchoes(ctx, owners[unit]))
 		default:
 			err = s.bus.Erase(ctx, unit)
 		}

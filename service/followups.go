@@ -105,12 +105,14 @@ func (s *Service) openAgenda(ctx context.Context, turn string, history []runtime
 		return a, err
 	}
 	all, err := followUpsOf(head)
+	shown, _ := a.lastReply()
 	for _, f := range all {
-		// Where the caller keeps the history, the turn that asked may have been edited away.
-		abandoned := f.Asked && a.stored == nil && !a.mentions(referenceStem(f.Execution))
-		if f.Told != "" && f.Told != a.id() {
+		// Where the caller keeps the history, the turn that decided may have been edited away, or the one that asked.
+		askedLast := a.stored == nil && strings.Contains(shown, referenceStem(f.Execution))
+		if f.Told != "" && f.Told != a.id() && !askedLast {
 			continue
 		}
+		abandoned := f.Asked && a.stored == nil && !a.mentions(referenceStem(f.Execution))
 		switch x, err := s.executor.Get(ctx, f.Execution); {
 		case errors.Is(err, journal.ErrNotFound):
 		case err != nil:

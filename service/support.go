@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/agents/root"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
@@ -62,7 +63,7 @@ func (s *Service) openSupport(config Config, agents *root.Config) (err error) {
 		return err
 	}
 	settings := memory.Config{
-		Queue: s.bus, Answer: s.answer, Fallback: c.FallbackMessage, Patience: c.Patience, Lease: c.Lease,
+		Queue: s.bus, Answer: s.answer, Stop: s.stopExecutions, Fallback: c.FallbackMessage, Patience: c.Patience, Lease: c.Lease,
 		Concurrency: s.admission.maxActive, Logger: s.logger,
 	}
 	if config.Chatwoot != nil {
@@ -193,6 +194,32 @@ func (s *Service) answer(ctx context.Context, turn memory.Turn) (reply memory.Re
 		}
 	}
 	return reply, failure
+}
+
+// stopExecutions is the [memory.Config.Stop] of the service. It spares an execution
+// that waits for a person, and one that a person has set going since the takeover began.
+func (s *Service) stopExecutions(ctx context.Context, began time.Time) error {
+	wakes := map[journal.Key]journal.Record{}
+	for record, err := range s.bus.Read(ctx, journal.ScopeOf(ctx).Owned(executor.Stream), 0) {
+		switch {
+		case err != nil:
+			return err
+		case record.Parks(), record.Kind == executor.KindFinished:
+			delete(wakes, record.Key)
+		case record.Wake:
+			wakes[record.Key] = record
+		}
+	}
+	for key, wake := range wakes {
+		x, err := s.executor.Get(ctx, key.ID())
+		if err == nil && !x.Settled() && wake.Time.Before(began) {
+			_, err = s.executor.Cancel(ctx, x.ID)
+		}
+		if err != nil && !errors.Is(err, journal.ErrConflict) && !errors.Is(err, journal.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Service) handOffTool() runtime.Tool {

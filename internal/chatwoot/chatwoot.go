@@ -48,11 +48,20 @@ type Party struct {
 
 // Conversation is a conversation as a webhook shows it. ID is the one that the API takes.
 type Conversation struct {
-	ID     int64  `json:"id"`
-	Status string `json:"status"`
-	Meta   struct {
+	ID        int64   `json:"id"`
+	Status    string  `json:"status"`
+	UpdatedAt float64 `json:"updated_at"` // in seconds
+	Meta      struct {
 		Contact Party `json:"sender"`
 	} `json:"meta"`
+}
+
+// AsOf is when the conversation was in this state, if the webhook says.
+func (c Conversation) AsOf() time.Time {
+	if c.UpdatedAt == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(int64(c.UpdatedAt * 1e6)).UTC()
 }
 
 // Event is a webhook. Only "message_created" has the fields of a message.
