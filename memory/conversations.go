@@ -128,9 +128,9 @@ func (c *Conversations) Post(ctx context.Context, post Post) (receipt Receipt, e
 	case post.Staff != "" && len(post.Images) > 0:
 		return receipt, fmt.Errorf("%w message: only the customer's can hold images", journal.ErrInvalid)
 	}
-	kind := KindReceived
+	kind := kindReceived
 	if post.Staff != "" {
-		kind, data.Message.Role = KindStaff, runtime.RoleAssistant
+		kind, data.Message.Role = kindStaff, runtime.RoleAssistant
 	}
 	if post.Key != "" {
 		data.Key = journal.Hash(kind, post.Key)
@@ -145,12 +145,12 @@ func (c *Conversations) Post(ctx context.Context, post Post) (receipt Receipt, e
 			return nil, errKeyReused
 		case repeated:
 			return nil, nil
-		case kind == KindReceived && v.bytes > maxConversationBytes:
+		case kind == kindReceived && v.bytes > maxConversationBytes:
 			return nil, errFull
 		}
-		return &change{kind, data, kind == KindReceived}, nil
+		return &change{kind, data, kind == kindReceived}, nil
 	})
-	if receipt.ID = cmp.Or(stored.Position, receipt.ID); err == nil && kind == KindStaff {
+	if receipt.ID = cmp.Or(stored.Position, receipt.ID); err == nil && kind == kindStaff {
 		err = c.stopWork(ctx)
 	}
 	return receipt, err
@@ -287,7 +287,7 @@ func (c *Conversations) Nudge(ctx context.Context) error {
 		if v.head.Seq == 0 {
 			return nil, nil
 		}
-		return &change{KindNudged, struct{}{}, true}, nil
+		return &change{kindNudged, struct{}{}, true}, nil
 	})
 	return err
 }

@@ -60,10 +60,10 @@ func (x *index) add(record journal.Record) error {
 		entry = &listed{key: record.Key, created: record.Seq}
 		x.entries, x.byKey[record.Key] = append(x.entries, entry), entry
 	}
-	if record.Kind == KindReplied {
+	if record.Kind == kindReplied {
 		return decode(record, func(_ journal.Record, r replied) { entry.paused = r.HandOff != nil })
 	}
-	entry.paused = takesOver(record) || entry.paused && record.Kind != KindResumed
+	entry.paused = takesOver(record) || entry.paused && record.Kind != kindResumed
 	return nil
 }
 

@@ -14,9 +14,9 @@ import (
 	"github.com/deputy/deputy/journal"
 )
 
-// NoteStream is the journal stream of facts and scratchpads. Each belongs to the
+// noteStream is the journal stream of facts and scratchpads. Each belongs to the
 // conversation that it was written in, so erasing that erases the note too.
-const NoteStream = "memory"
+const noteStream = "memory"
 
 // The bounds of one user's notes. Lengths are in characters.
 const (
@@ -27,8 +27,8 @@ const (
 
 // The kinds of a note's record, which are also events.
 const (
-	KindFact       = "memory:fact"
-	KindScratchpad = "memory:scratchpad"
+	kindFact       = "memory:fact"
+	kindScratchpad = "memory:scratchpad"
 )
 
 // ErrNoUser refuses to write the memory of a caller who has no user id.
@@ -55,7 +55,7 @@ func (n *Notes) read(ctx context.Context, kind string) (notes []Note, _ error) {
 	if scope.Conversation = ""; scope.User == "" {
 		return nil, nil
 	}
-	for record, err := range n.log.Read(ctx, scope.Owned(NoteStream), 0) {
+	for record, err := range n.log.Read(ctx, scope.Owned(noteStream), 0) {
 		note := Note{Time: record.Time, key: record.Key}
 		if err == nil && record.Kind == kind {
 			err = record.Decode(&note)
@@ -81,7 +81,7 @@ func (n *Notes) write(ctx context.Context, kind, text string, limit int) (Note, 
 	if err != nil {
 		return note, err
 	}
-	record.Key = scope.Key(NoteStream, name)
+	record.Key = scope.Key(noteStream, name)
 	record, err = n.log.Append(ctx, journal.Record{}, record)
 	note.Time, note.key = record.Time, record.Key
 	return note, err
@@ -97,7 +97,7 @@ func (n *Notes) erase(ctx context.Context, notes ...Note) error {
 }
 
 // Facts returns what is known about the context's user, oldest first.
-func (n *Notes) Facts(ctx context.Context) ([]Note, error) { return n.read(ctx, KindFact) }
+func (n *Notes) Facts(ctx context.Context) ([]Note, error) { return n.read(ctx, kindFact) }
 
 // Remember adds a fact, unless it is known. Past [MaxFacts] it fails: nothing is dropped to make room.
 func (n *Notes) Remember(ctx context.Context, fact string) (Note, error) {
@@ -111,7 +111,7 @@ func (n *Notes) Remember(ctx context.Context, fact string) (Note, error) {
 	} else if err != nil {
 		return Note{}, err
 	}
-	note, err := n.write(ctx, KindFact, fact, MaxFactLength)
+	note, err := n.write(ctx, kindFact, fact, MaxFactLength)
 	if err != nil {
 		return Note{}, err
 	}
@@ -139,7 +139,7 @@ func (n *Notes) Forget(ctx context.Context, id string) error {
 
 // Scratchpad returns the free-form notes on the context's user.
 func (n *Notes) Scratchpad(ctx context.Context) (string, error) {
-	pads, err := n.read(ctx, KindScratchpad)
+	pads, err := n.read(ctx, kindScratchpad)
 	if len(pads) == 0 {
 		return "", err
 	}
@@ -148,10 +148,10 @@ func (n *Notes) Scratchpad(ctx context.Context) (string, error) {
 
 // SetScratchpad replaces the scratchpad, and destroys what it held.
 func (n *Notes) SetScratchpad(ctx context.Context, text string) error {
-	if _, err := n.write(ctx, KindScratchpad, strings.TrimSpace(text), MaxScratchLength); err != nil {
+	if _, err := n.write(ctx, kindScratchpad, strings.TrimSpace(text), MaxScratchLength); err != nil {
 		return err
 	}
-	pads, err := n.read(ctx, KindScratchpad)
+	pads, err := n.read(ctx, kindScratchpad)
 	if len(pads) == 0 {
 		return err
 	}

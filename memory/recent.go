@@ -9,8 +9,8 @@ import (
 	"github.com/deputy/deputy/runtime"
 )
 
-// RecentStream is the journal stream of the last turns of each conversation.
-const RecentStream = "recent"
+// recentStream is the journal stream of the last turns of each conversation.
+const recentStream = "recent"
 
 const (
 	recentConversations = 3
@@ -27,7 +27,7 @@ type Line struct {
 // recency is the key that lists a user's newest conversations. It holds only the ids of their keys, which are hashes.
 func recency(scope journal.Scope) journal.Key {
 	scope.Conversation = ""
-	return scope.Key(RecentStream, "order")
+	return scope.Key(recentStream, "order")
 }
 
 func decodeHead[T any](head journal.Record) (data T, err error) {
@@ -52,7 +52,7 @@ func (n *Notes) Record(ctx context.Context, history []runtime.Message) error {
 			lines = slices.Insert(lines, 0, Line{m.Role, oneLine(m.Text, recentLength)})
 		}
 	}
-	key := scope.Key(RecentStream, "turns")
+	key := scope.Key(recentStream, "turns")
 	if _, err := journal.Update(ctx, n.log, key, func(journal.Record) (journal.Record, error) { return journal.NewRecord("memory:turns", lines) }); err != nil {
 		return err
 	}
@@ -87,12 +87,12 @@ func (n *Notes) Recent(ctx context.Context) (conversations [][]Line, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	own := scope.Key(RecentStream, "turns").ID()
+	own := scope.Key(recentStream, "turns").ID()
 	for _, id := range ids {
 		if id == own || len(conversations) == recentConversations {
 			continue
 		}
-		key, err := scope.Find(RecentStream, id)
+		key, err := scope.Find(recentStream, id)
 		if err == nil {
 			head, err = n.log.Head(ctx, key)
 		}

@@ -79,7 +79,7 @@ func (c *Conversations) PauseAsOf(ctx context.Context, asOf time.Time, by string
 		if v.takeover != nil && v.takeover.By == by && !asOf.After(v.pausedAsOf) {
 			return nil, nil
 		}
-		return &change{KindPaused, paused{by, asOf}, false}, nil
+		return &change{kindPaused, paused{by, asOf}, false}, nil
 	})
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func (c *Conversations) ResumeAsOf(ctx context.Context, asOf time.Time, onlyBy .
 		case v.takeover == nil, outdated, len(onlyBy) > 0 && !slices.Contains(onlyBy, v.takeover.By):
 			return nil, nil
 		}
-		return &change{KindResumed, struct{}{}, true}, nil
+		return &change{kindResumed, struct{}{}, true}, nil
 	})
 	return err
 }

@@ -165,7 +165,7 @@ func (c *Conversations) deliver(ctx context.Context, claim *journal.Claim, outgo
 	} else if err := c.config.Deliver(ctx, outgoing); err != nil {
 		return fmt.Errorf("deliver through %s: %w", outgoing.Via, err)
 	}
-	record, err := journal.NewRecord(KindDelivered, delivered{outgoing.ID, head.Position})
+	record, err := journal.NewRecord(kindDelivered, delivered{outgoing.ID, head.Position})
 	if err == nil {
 		_, err = claim.Append(ctx, record)
 	}
@@ -181,7 +181,7 @@ func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Tur
 	if reply.HandOff != nil {
 		data.HandOff = handOff(*reply.HandOff, turn.History)
 	}
-	if _, err := turnRecord(KindReplied, data); err != nil { // trying again would only spend the model's tokens
+	if _, err := turnRecord(kindReplied, data); err != nil { // trying again would only spend the model's tokens
 		failure, reply.Messages, data.Messages = cmp.Or(failure, err), nil, nil
 	}
 	switch {
@@ -208,9 +208,9 @@ func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Tur
 	}
 	_, err := claim.Update(ctx, func(records []journal.Record) (journal.Record, error) {
 		if failure == nil && !takenOver(records, turn) {
-			return turnRecord(KindReplied, data)
+			return turnRecord(kindReplied, data)
 		} else if rounds := runtime.ToolRounds(data.Messages); len(rounds) > 0 {
-			return turnRecord(KindInterrupted, replied{Saw: turn.Saw, Messages: rounds})
+			return turnRecord(kindInterrupted, replied{Saw: turn.Saw, Messages: rounds})
 		}
 		return journal.Record{}, errNothingDone
 	})
@@ -250,7 +250,7 @@ func (c *Conversations) answer(ctx context.Context, claim *journal.Claim, turn T
 }
 
 func takesOver(record journal.Record) bool {
-	return record.Kind == KindPaused || record.Kind == KindStaff
+	return record.Kind == kindPaused || record.Kind == kindStaff
 }
 
 func takenOver(records []journal.Record, turn Turn) bool {

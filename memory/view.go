@@ -13,15 +13,15 @@ import (
 
 // The kinds of a conversation's records, which are also its events.
 const (
-	KindReceived  = "message:received"
-	KindStaff     = "message:staff"
-	KindReplied   = "message:replied"
-	KindDelivered = "message:delivered"
-	// KindInterrupted holds the tool rounds of a turn that ended without a reply.
-	KindInterrupted = "turn:interrupted"
-	KindPaused      = "conversation:paused"
-	KindResumed     = "conversation:resumed"
-	KindNudged      = "conversation:nudged"
+	kindReceived  = "message:received"
+	kindStaff     = "message:staff"
+	kindReplied   = "message:replied"
+	kindDelivered = "message:delivered"
+	// kindInterrupted holds the tool rounds of a turn that ended without a reply.
+	kindInterrupted = "turn:interrupted"
+	kindPaused      = "conversation:paused"
+	kindResumed     = "conversation:resumed"
+	kindNudged      = "conversation:nudged"
 )
 
 const staffLabel = "[Written by a member of staff] "
@@ -125,21 +125,21 @@ func (v *view) catchUp(ctx context.Context, log journal.Log) error {
 
 func (v *view) apply(record journal.Record) (err error) {
 	switch record.Kind {
-	case KindReceived, KindStaff:
+	case kindReceived, kindStaff:
 		err = decode(record, v.post)
-	case KindReplied, KindInterrupted:
+	case kindReplied, kindInterrupted:
 		err = decode(record, v.reply)
-	case KindPaused:
+	case kindPaused:
 		err = decode(record, func(record journal.Record, p paused) {
 			if v.pause(record, Takeover{By: p.By}); p.AsOf.After(v.pausedAsOf) {
 				v.pausedAsOf = p.AsOf
 			}
 		})
-	case KindResumed:
+	case kindResumed:
 		v.takeover = nil
-	case KindNudged:
+	case kindNudged:
 		v.nudged = record.Position
-	case KindDelivered:
+	case kindDelivered:
 		err = decode(record, func(_ journal.Record, d delivered) {
 			v.outbox = slices.DeleteFunc(v.outbox, func(o Outgoing) bool { return o.ID == d.ID })
 			v.spoke, v.withheld = max(v.spoke, d.Saw+1), false
@@ -179,7 +179,7 @@ func (v *view) post(record journal.Record, p posted) {
 		}
 		v.keys[p.Key] = added
 	}
-	if record.Kind == KindReceived {
+	if record.Kind == kindReceived {
 		v.asked, v.via = record.Position, cmp.Or(p.Via, v.via)
 		return
 	}
@@ -189,7 +189,7 @@ func (v *view) post(record journal.Record, p posted) {
 
 func (v *view) reply(record journal.Record, r replied) {
 	v.insert(item{position: record.Position, saw: r.Saw, kind: record.Kind, text: r.Text, messages: r.Messages, handsOff: r.HandOff != nil})
-	if record.Kind == KindInterrupted {
+	if record.Kind == kindInterrupted {
 		return
 	}
 	v.answered, v.heeded, v.epoch = max(v.answered, r.Saw), r.Saw, record.ID
@@ -252,9 +252,9 @@ func (v *view) turn() (_ Turn, due bool) {
 		it := &v.items[i]
 		turn.History = append(turn.History, it.messages...)
 		switch {
-		case it.kind == KindStaff:
+		case it.kind == kindStaff:
 			turn.History[len(turn.History)-1].Text = staffLabel + it.text
-		case it.kind == KindReceived && it.position > v.answered:
+		case it.kind == kindReceived && it.position > v.answered:
 			if turn.New = append(turn.New, it.text); it.position < v.spoke || v.withheld {
 				turn.Crossed++
 			}
@@ -265,15 +265,15 @@ func (v *view) turn() (_ Turn, due bool) {
 
 func (v *view) outcome(id int) (Outcome, error) {
 	at, _ := slices.BinarySearchFunc(v.items, id, func(it item, id int) int { return it.saw - id })
-	if at == len(v.items) || v.items[at].position != id || v.items[at].kind != KindReceived {
+	if at == len(v.items) || v.items[at].position != id || v.items[at].kind != kindReceived {
 		return Outcome{}, fmt.Errorf("message %d %w", id, journal.ErrNotFound)
 	}
 	outcome := Outcome{ID: id, Status: Pending}
 	for _, it := range v.items[at:] {
-		if it.kind != KindReceived {
+		if it.kind != kindReceived {
 			outcome.Messages = append(outcome.Messages, it.messages...)
 		}
-		if it.kind == KindReplied || it.kind == KindStaff {
+		if it.kind == kindReplied || it.kind == kindStaff {
 			outcome.Status, outcome.Reply, outcome.HandedOff = Answered, it.text, it.handsOff
 			return outcome, nil
 		}
