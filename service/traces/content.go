@@ -64,32 +64,47 @@ func (g grain) cut(data []byte) int {
 type shelf struct {
 	seed   maphash.Seed
 	stored map[uint64]struct{}
+	// passages has the ids of the chunks of each passage, by its hash. There are passageIDs of them in all.
+	passages   map[uint64]string
+	passageIDs int
 	// anchor is the run that stored the first of them. While its records last, so do they.
 	anchor journal.Key
 }
 
 func newShelf(anchor journal.Key) *shelf {
-	return &shelf{seed: maphash.MakeSeed(), stored: map[uint64]struct{}{}, anchor: anchor}
+	return &shelf{seed: maphash.MakeSeed(), stored: map[uint64]struct{}{}, passages: map[uint64]string{}, anchor: anchor}
 }
 
-// put returns the reference to data, and hands each chunk that is new to store.
-func (s *shelf) put(data []byte, store func(id, chunk string)) text {
-	depth := 0
-	for g := textGrain; len(data) > g.inline; g, depth = idGrain, depth+1 {
-		var ids []byte
-		for len(data) > 0 {
-			chunk := data[:g.cut(data)]
-			data = data[len(chunk):]
-			sum := maphash.Bytes(s.seed, chunk)
-			ids = base64.RawURLEncoding.AppendEncode(ids, binary.BigEndian.AppendUint64(make([]byte, 0, 8), sum))
-			if _, known := s.stored[sum]; !known {
-				s.stored[sum] = struct{}{}
-				store(string(ids[len(ids)-idLength:]), string(chunk))
-			}
-		}
-		data = ids
+// storer is handed each chunk that is new.
+type storer func(id, chunk string)
+
+// put returns the reference to the text that is made of the chunks in ids, and then of rest.
+func (s *shelf) put(ids, rest []byte, store storer) text {
+	depth := 1
+	for ids = s.appendIDs(ids, rest, textGrain, store); len(ids) > idGrain.inline; depth++ {
+		ids = s.appendIDs(nil, ids, idGrain, store)
 	}
-	return text{depth, string(data)}
+	return text{depth, string(ids)}
+}
+
+// appendIDs cuts data into chunks.
+func (s *shelf) appendIDs(ids, data []byte, g grain, store storer) []byte {
+	for len(data) > 0 {
+		chunk := data[:g.cut(data)]
+		data = data[len(chunk):]
+		sum := maphash.Bytes(s.seed, chunk)
+		ids = base64.RawURLEncoding.AppendEncode(ids, binary.BigEndian.AppendUint64(make([]byte, 0, 8), sum))
+		if _, known := s.stored[sum]; !known {
+			s.stored[sum] = struct{}{}
+			store(string(ids[len(ids)-idLength:]), string(chunk))
+		}
+	}
+	return ids
+}
+
+func (s *shelf) remember(passage uint64, ids []byte) {
+	s.passages[passage] = string(ids)
+	s.passageIDs += len(ids) / idLength
 }
 
 // resolve returns the text that t refers to, or false if a chunk of it is gone.
@@ -133,4 +148,4 @@ func (s *shelves) keep(key journal.Key, kept *shelf) {
 	s.weight += kept.weight()
 }
 
-func (s *shelf) weight() int { return len(s.stored) + 32 }
+func (s *shelf) weight() int { return len(s.stored) + s.passageIDs + 32 }

@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/contexts"
@@ -235,44 +232,8 @@ func (r *Recorder) describeCall(t *tree, data *event, call *runtime.ModelCall) {
 		data.Sizes = r.put(t, r.scratch)
 		return
 	}
-	r.scratch = appendPrompt(r.scratch[:0], call)
-	data.Prompt, data.Request = r.put(t, r.scratch), r.put(t, requestBody(call))
+	data.Prompt, data.Request = r.putPrompt(t, call), r.putRequest(t, call)
 	data.Output, data.Reasoning = r.content(t, call.Reply.Text), r.content(t, call.Reply.Reasoning)
-}
-
-// prompt is what a call had before its history was fitted.
-type prompt struct {
-	System  string            `json:"system"`
-	History []runtime.Message `json:"history"`
-}
-
-// appendPrompt writes a [prompt]. It is several times as fast as json.Marshal on a long history.
-func appendPrompt(out []byte, call *runtime.ModelCall) []byte {
-	out, _ = jsontext.AppendQuote(append(out, `{"system":`...), call.Request.System) // invalid UTF-8 is replaced
-	out = append(out, `,"history":[`...)
-	for i := range call.History {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		if m := &call.History[i]; m.Role == runtime.RoleTool || len(m.Calls)+len(m.Images) > 0 {
-			encoded, _ := m.MarshalJSON() // any message can be encoded
-			out = append(out, encoded...)
-		} else {
-			out = append(append(append(out, `{"role":"`...), m.Role...), `","content":`...)
-			out, _ = jsontext.AppendQuote(out, m.Text)
-			out = append(out, '}')
-		}
-	}
-	return append(out, "]}"...)
-}
-
-// requestBody is what went to the provider or, for a model with no wire format, what the model was given.
-func requestBody(call *runtime.ModelCall) []byte {
-	if call.Reply.Body != nil {
-		return call.Reply.Body()
-	}
-	body, _ := json.Marshal(call.Request, jsontext.AllowInvalidUTF8(true)) // the agent has checked its schemas
-	return body
 }
 
 func (r *Recorder) content(t *tree, written string) text {
@@ -284,13 +245,23 @@ func (r *Recorder) content(t *tree, written string) text {
 }
 
 func (r *Recorder) put(t *tree, data []byte) text {
-	if t.shelfHolds != nil && len(data) > textGrain.inline {
-		if !<-t.shelfHolds {
-			t.shelf = newShelf(t.key)
-		}
-		t.shelfHolds = nil
+	if len(data) <= textGrain.inline {
+		return text{Value: string(data)}
 	}
-	return t.shelf.put(data, func(id, chunk string) {
+	return t.checkedShelf().put(nil, data, r.storer(t))
+}
+
+// checkedShelf starts afresh if the chunks of earlier turns are gone.
+func (t *tree) checkedShelf() *shelf {
+	if t.shelfHolds != nil && !<-t.shelfHolds {
+		t.shelf = newShelf(t.key)
+	}
+	t.shelfHolds = nil
+	return t.shelf
+}
+
+func (r *Recorder) storer(t *tree) storer {
+	return func(id, chunk string) {
 		if t.batch == nil {
 			t.batch = map[string]string{}
 		}
@@ -298,7 +269,7 @@ func (r *Recorder) put(t *tree, data []byte) text {
 		if t.batchBytes += len(chunk); t.batchBytes > batchBytes {
 			r.sendBatch(t)
 		}
-	})
+	}
 }
 
 func (r *Recorder) sendBatch(t *tree) {

@@ -32,6 +32,8 @@ type Trace struct {
 	Scope journal.Scope `json:"scope"`
 	// Execution is the id of the execution that the run worked for, if any.
 	Execution string `json:"execution,omitzero"`
+	// Partial says that some of its model calls were dropped or have expired. The run's own Total still covers them.
+	Partial bool `json:"partial,omitzero"`
 	// Spans is the tree in reading order: the run itself, and after each span its children.
 	Spans []*Span `json:"spans"`
 
@@ -145,7 +147,9 @@ func assemble(id string, records []journal.Record) (*Trace, error) {
 		}
 		spans[here].update(e)
 	}
-	trace.flatten(top)
+	if trace.flatten(top); top.stored.Usage.Calls > top.Total.Calls {
+		trace.Partial, top.Total = true, top.stored.Usage
+	}
 	return trace, nil
 }
 

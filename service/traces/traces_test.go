@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -305,6 +306,65 @@ func TestRunsAreSearchedAndPagedWithinTheCallersReach(t *testing.T) {
 	}
 }
 
+func TestTracesExpireByAgeAndAConversationRecovers(t *testing.T) {
+	r, history := newRig(t, traces.Config{}, bus.Config{TraceAge: 2 * time.Second}), dialogue(101)
+	old := r.run(ann, chatting(t), history...)
+	want.NoError(t, r.store.Refresh(t.Context()))
+	for poll, deadline := time.Tick(50*time.Millisecond), time.Now().Add(time.Minute); r.stored() != ""; <-poll {
+		if time.Now().After(deadline) {
+			t.Fatal("the traces outlived their age")
+		}
+	}
+	_, err := r.store.Get(r.as(ann), old)
+	want.Error(t, err, journal.ErrNotFound)
+	runs, _ := r.list(ann, traces.Query{})
+	want.Equal(t, "runs", len(runs), 0)
+	want.Equal(t, "turns", len(r.read(ann, r.run(ann, chatting(t), history...)).Spans[1].Content.History), len(history))
+}
+
+func TestAnEditedOrTrimmedHistoryIsShownAsItWasSent(t *testing.T) {
+	r, history := newRig(t, traces.Config{}, bus.Config{}), dialogue(601)
+	history[301].Calls, history[302] = []runtime.ToolCall{{ID: "c", Name: "lookup", Arguments: "{}"}}, runtime.Message{Role: runtime.RoleTool, CallID: "c", Text: "A7"}
+	for what, edit := range map[string]func(){
+		"nothing":   func() {},
+		"a text":    func() { history[100].Text += "!" },
+		"a call":    func() { history[301].Calls = []runtime.ToolCall{{ID: "c", Name: "lookup", Arguments: `{"a":1}`}} },
+		"a failure": func() { history[302].Failed = true },
+		"an image":  func() { history[200].Images = []runtime.Image{{URL: "https://example.com/a.png"}} },
+	} {
+		for _, trimmed := range []int{0, 2} {
+			edit()
+			model := script.New(t, script.Say("Noted."))
+			content := r.read(ann, r.run(ann, root.Config{Model: model}, history[trimmed:]...)).Spans[1].Content
+			var shown []runtime.Message
+			for _, turn := range content.History {
+				shown = append(shown, turn.Message)
+			}
+			var request runtime.Request
+			want.NoError(t, json.Unmarshal([]byte(content.Request), &request))
+			want.Equal(t, "the history after editing "+what, fmt.Sprint(shown) == fmt.Sprint(history[trimmed:]), true)
+			want.Equal(t, "the request after editing "+what, fmt.Sprint(request.System, request.Messages, request.Tools[0].Name) == fmt.Sprint(model.Requests()[0].System, model.Requests()[0].Messages, "plan"), true)
+		}
+	}
+}
+
+func TestATraceThatLostACallSaysSoAndKeepsItsTotal(t *testing.T) {
+	r, reply := newRig(t, traces.Config{}, bus.Config{}), script.Reply(runtime.Reply{Text: "Noted.", Usage: runtime.Usage{Input: 100}})
+	want.Equal(t, "a whole trace is partial", r.read(ann, r.run(ann, root.Config{Model: planning(t)}, runtime.User("Plan it."))).Partial, false)
+	agent, err := root.New(root.Config{Model: script.New(t, reply)})
+	want.NoError(t, err)
+	var id string
+	for event, err := range agent.Stream(r.as(ann), runtime.User("Hi")) {
+		if want.NoError(t, err); event.Kind == runtime.RunStart || event.Kind == runtime.RunEnd {
+			id = traces.ID(ann, event.Root)
+			r.recorder.Observer().Observe(r.as(ann), event)
+		}
+	}
+	want.NoError(t, r.recorder.Flush(t.Context()))
+	trace := r.read(ann, id)
+	want.Equal(t, "partial, and total", fmt.Sprint(trace.Partial, trace.Spans[0].Total.Input), "true 100")
+}
+
 // BenchmarkTracedTurn includes the embedded server's work, and waits until the trace is stored.
 func BenchmarkTracedTurn(b *testing.B) {
 	for _, length := range []int{3, 1001} {
@@ -315,5 +375,24 @@ func BenchmarkTracedTurn(b *testing.B) {
 				r.run(ann, root.Config{Model: planning(nil)}, history...)
 			}
 		})
+	}
+}
+
+// BenchmarkRecorder is the recorder's own work on a planning turn over HTTP, with 1,001 messages that it has seen before.
+func BenchmarkRecorder(b *testing.B) {
+	r := newRig(b, traces.Config{}, bus.Config{})
+	model, _ := overHTTP(b, planning(b))
+	var events []runtime.Event
+	collector := &runtime.Observer{Observe: func(_ context.Context, e runtime.Event) { events = append(events, e) }}
+	agent, err := root.New(root.Config{Model: model, Observers: []*runtime.Observer{collector}})
+	want.NoError(b, err)
+	_, err = agent.Run(r.as(ann), dialogue(1001)...)
+	want.NoError(b, err)
+	collector.Flush()
+	b.ReportAllocs()
+	for b.Loop() {
+		for _, e := range events {
+			r.recorder.Observer().Observe(r.as(ann), e)
+		}
 	}
 }
