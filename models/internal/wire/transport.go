@@ -69,7 +69,11 @@ func (u *upload) sent(httptrace.WroteRequestInfo) {
 }
 
 func (c *Client) render(request *runtime.Request, dialect *Dialect) []byte {
-	var body Body
+	size := len(request.System) + 4<<10
+	for i := range request.Messages {
+		size += len(request.Messages[i].Text) + 48
+	}
+	body := Body{Bytes: make([]byte, 0, size+size/8)} // growing it would allocate five times as much
 	c.Format.Encode(&body, request, dialect)
 	return body.Bytes
 }
