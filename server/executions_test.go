@@ -185,7 +185,7 @@ func TestWithTheStoreDownAToolThatWritesIsNotCalled(t *testing.T) {
 }
 
 func TestAMisspeltBindingOfAnMCPServerIsRefused(t *testing.T) {
-	url, rules := start(t, service.Config{}).url+"/mcp", service.ToolRules{Bind: map[string]runtime.Binding{"nmae": runtime.BindUser}}
+	url, rules := start(t, service.Config{}).url+"/mcp", service.ToolRules{Bind: map[string]runtime.Binding{"owner": runtime.BindUser}}
 	for _, server := range []service.MCPServerConfig{
 		{Name: "notes", URL: url, ToolRules: rules},
 		{Name: "notes", URL: url, Tools: map[string]service.ToolRules{"update_plan": rules}},
@@ -194,7 +194,7 @@ func TestAMisspeltBindingOfAnMCPServerIsRefused(t *testing.T) {
 		if err == nil {
 			svc.Close()
 		}
-		want.In(t, fmt.Sprint(err), `"nmae"`)
+		want.In(t, fmt.Sprint(err), `"owner"`)
 	}
 }
 

@@ -190,11 +190,12 @@ func (s *state) results(i int) []runtime.Message {
 		messages = append(messages, runtime.Assistant(fmt.Sprintf("[Result of step %s: %.200s]\n%s", step.ID, step.title(), clip(textOf(step.Result), size))))
 	}
 	for _, step := range s.around(i) {
-		if step.Status == StepCompleted && i == everyStep {
+		switch {
+		case step.Status == StepCompleted && i == everyStep:
 			add(step, maxResultShown)
-		} else if step.Status == StepCompleted && !slices.Contains(needed, step.ID) {
+		case step.Status == StepCompleted && !slices.Contains(needed, step.ID):
 			add(step, maxResultShown/8)
-		} else if step.Acted && (step.Status == StepFailed || step.Status == StepSkipped) {
+		case step.Acted && (step.Status == StepFailed || step.Status == StepSkipped):
 			messages = append(messages, runtime.Assistant(fmt.Sprintf("[Step %s was not finished, but made these calls]\n%s", step.ID, clip(step.Evidence, maxResultShown))))
 		}
 	}
