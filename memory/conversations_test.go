@@ -313,3 +313,19 @@ func TestAConversationCannotGrowWithoutBound(t *testing.T) {
 	_, err = c.Post(ctx, memory.Post{Text: "Please start a new chat.", Staff: "sam"})
 	want.NoError(t, err)
 }
+
+func TestAMessageRightAfterAnErasureIsAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue, ctx := new(journal.Memory), as(t, "ann", "c")
+		c, _ := process(t, memory.Config{Queue: queue, Answer: slowEcho})
+		post(ctx, t, c, memory.Post{Text: "old"})
+		id, all := 0, journal.ScopeOf(ctx).Owned("")
+		want.NoError(t, c.Halt(ctx, all, func() error {
+			want.NoError(t, queue.Erase(ctx, all))
+			id = post(ctx, t, c, memory.Post{Text: "new"})
+			return nil
+		}))
+		wait(ctx, t, c, id)
+		want.Equal(t, "history", texts(ctx, t, c), "new|re: new")
+	})
+}

@@ -131,9 +131,9 @@ func Proceed(ctx context.Context) error {
 	return nil
 }
 
-// Halt prepares the erasure of the conversations that match pattern: it pauses
-// them, waits a few seconds for their turns to end, and drops this process's copies.
-func (c *Conversations) Halt(ctx context.Context, pattern journal.Key) error {
+// Halt surrounds the erasure of the conversations that match pattern. It pauses them and
+// waits a few seconds for their turns to end, calls erase, and drops this process's copies.
+func (c *Conversations) Halt(ctx context.Context, pattern journal.Key, erase func() error) error {
 	pattern.Stream = ConversationStream
 	defer c.views.forget(pattern)
 	heads := map[journal.Key]journal.Record{}
@@ -159,5 +159,5 @@ func (c *Conversations) Halt(ctx context.Context, pattern journal.Key) error {
 			return err
 		}
 	}
-	return nil
+	return erase()
 }

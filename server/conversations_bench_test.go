@@ -39,7 +39,8 @@ func (c client) fill(messages int) {
 }
 
 // BenchmarkStoredTurn times a turn from the client's side, on the embedded store with traces on. The provider
-// answers at once, so all the time is Deputy's. The first turn, which reads the whole conversation, is reported apart.
+// answers at once, so all the time is Deputy's. Reported apart are the process's very first turn, in an empty
+// conversation, and its first in the long one, which reads all of it.
 func BenchmarkStoredTurn(b *testing.B) {
 	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -52,6 +53,9 @@ func BenchmarkStoredTurn(b *testing.B) {
 			c := start(b, service.Config{Model: models.Config{Name: "vllm/test", BaseURL: provider.URL + "/v1", ContextWindow: 128_000}})
 			c.fill(messages)
 			c.working()
+			started := time.Now()
+			c.do("POST /api/conversations/other/messages", `{"content":"Hello."}`).is(http.StatusOK)
+			startUp := time.Since(started)
 			var times []float64
 			turn := func() {
 				started := time.Now()
@@ -62,6 +66,7 @@ func BenchmarkStoredTurn(b *testing.B) {
 			for b.Loop() {
 				turn()
 			}
+			b.ReportMetric(startUp.Seconds()*1000, "start-up-ms")
 			b.ReportMetric(times[0], "first-ms")
 			slices.Sort(times)
 			b.ReportMetric(times[len(times)/2], "median-ms")

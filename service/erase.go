@@ -66,22 +66,21 @@ func (s *Service) holds(ctx context.Context, pattern journal.Key) (bool, error) 
 }
 
 func (s *Service) erase(ctx context.Context, pattern journal.Key) error {
-	if err := s.conversations.Halt(ctx, pattern); err != nil {
-		return err
-	}
-	waiting, cancel := context.WithTimeout(ctx, haltPatience)
-	defer cancel()
-	s.admission.evict(waiting, pattern)
-	if err := s.haltExecutions(ctx, pattern); err != nil {
-		return err
-	}
-	// The second pass takes what the stopped work wrote on its way out, into a stream that the first had done.
-	for range 2 {
-		if err := errors.Join(s.recorder.Flush(ctx), s.bus.Erase(ctx, pattern)); err != nil {
+	return s.conversations.Halt(ctx, pattern, func() error {
+		waiting, cancel := context.WithTimeout(ctx, haltPatience)
+		defer cancel()
+		s.admission.evict(waiting, pattern)
+		if err := s.haltExecutions(ctx, pattern); err != nil {
 			return err
 		}
-	}
-	return s.conversations.Halt(ctx, pattern)
+		// The second pass takes what the stopped work wrote on its way out, into a stream that the first had done.
+		for range 2 {
+			if err := errors.Join(s.recorder.Flush(ctx), s.bus.Erase(ctx, pattern)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (s *Service) haltExecutions(ctx context.Context, pattern journal.Key) error {

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -45,8 +44,7 @@ func (c ToolFileConfig) load() (loaded []ToolConfig, _ error) {
 	}
 	var definitions []definition
 	if err := json.Unmarshal(text, &definitions); err != nil {
-		line := bytes.Count(text[:min(offsetOf(err), int64(len(text)))], []byte("\n")) + 1
-		return nil, fmt.Errorf("%s: line %d: %s; it should hold a JSON array of tools", c.File, line, jsonreply.Explain(err))
+		return nil, fmt.Errorf("%s: line %d: %s; it should hold a JSON array of tools", c.File, textfile.Line(text, offsetOf(err)), jsonreply.Explain(err))
 	}
 	rules := newRuleBook(c.ToolRules, c.Tools)
 	for i, d := range definitions {
