@@ -132,7 +132,7 @@ paths:
     post:
       operationId: startExecution
       summary: Carry out a goal, steps or a stored plan. A plan that is pending, rejected or stale is 409.
-      parameters: [{name: Idempotency-Key, in: header, description: One key of one caller is one execution., schema: {type: string}}]
+      parameters: [{name: Idempotency-Key, in: header, description: One key of one caller is one execution. Another request under it is 409., schema: {type: string}}]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/ExecutionRequest"}}}
