@@ -11,7 +11,7 @@ import (
 type chart struct {
 	Title  string
 	Series []series
-	lines  bool
+	Lines  bool
 	format func(float64) string
 
 	Period      period
@@ -34,7 +34,7 @@ func (c *chart) draw(slots []tally, since time.Time, p period) {
 		sum := 0.0
 		for _, s := range c.Series {
 			value := s.value(&slots[i])
-			if values[i] = append(values[i], value); c.lines {
+			if values[i] = append(values[i], value); c.Lines {
 				sum = 0
 			}
 			sum += value
@@ -54,7 +54,7 @@ func (c *chart) draw(slots []tally, since time.Time, p period) {
 			label = append(label, c.format(value)+" "+c.Series[k].Name)
 			switch height := 100 * value / top; {
 			case value == 0:
-			case c.lines:
+			case c.Lines:
 				pen := "M"
 				if i > 0 && values[i-1][k] > 0 {
 					pen = "L"
@@ -69,7 +69,7 @@ func (c *chart) draw(slots []tally, since time.Time, p period) {
 		c.Tips = append(c.Tips, mark{Path: rectangle(left, 100, width, 100), Label: strings.Join(label, "\n")})
 	}
 	for k, s := range c.Series {
-		if c.lines {
+		if c.Lines {
 			c.Marks = append(c.Marks, mark{Class: "line " + s.Class, Path: paths[k].String()}, mark{Class: "dots " + s.Class, Path: dots[k].String()})
 		} else {
 			c.Marks = append(c.Marks, mark{Class: "bars " + s.Class, Path: paths[k].String()})

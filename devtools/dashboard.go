@@ -1,5 +1,5 @@
-// Package devtools shows what Deputy's agents do: a live [Dashboard] that reads
-// everything from NATS, Prometheus [Metrics], and OpenTelemetry [Spans].
+// Package devtools shows what Deputy's agents do: a live dashboard that reads everything
+// from NATS ([NewDashboard]), Prometheus [Metrics], and OpenTelemetry [Spans].
 package devtools
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/service"
 	"github.com/deputy/deputy/service/traces"
@@ -39,15 +40,13 @@ var assetFolder = sync.OnceValue(func() string {
 	return "assets-" + journal.Hash(contents...)
 })
 
-// Config configures a [Dashboard].
+// Config configures [NewDashboard].
 type Config struct {
 	// Prefix is the path that the dashboard is mounted under, such as "/deputy". Do not strip it from requests.
 	Prefix string
 }
 
-// Dashboard is the handler of every page. It admits the operators that [service.Access] does,
-// and shows each their own tenant.
-type Dashboard struct {
+type dashboard struct {
 	svc     *service.Service
 	traces  *traces.Store
 	drafts  *drafts
@@ -55,11 +54,11 @@ type Dashboard struct {
 	handler http.Handler
 }
 
-// NewDashboard returns the dashboard of a service. Until ctx ends it indexes new runs in the background,
-// so that no page has many to wait for.
-func NewDashboard(ctx context.Context, svc *service.Service, config Config) *Dashboard {
+// NewDashboard returns the handler of every page. It admits the operators that [service.Access] does, and shows
+// each their own tenant. Until ctx ends it indexes new runs in the background, so that no page has many to wait for.
+func NewDashboard(ctx context.Context, svc *service.Service, config Config) http.Handler {
 	prefix := strings.TrimSuffix("/"+strings.Trim(config.Prefix, "/"), "/")
-	d := &Dashboard{svc: svc, drafts: newDrafts(), traces: traces.NewStore(svc.Bus()), base: prefix + "/"}
+	d := &dashboard{svc: svc, drafts: newDrafts(), traces: traces.NewStore(svc.Bus()), base: prefix + "/"}
 	d.handler = http.NewCrossOriginProtection().Handler(http.StripPrefix(prefix, d.routes()))
 	go func() {
 		for ; ctx.Err() == nil; wait(ctx, refreshEvery, nil) {
@@ -69,10 +68,14 @@ func NewDashboard(ctx context.Context, svc *service.Service, config Config) *Das
 	return d
 }
 
-func (d *Dashboard) routes() http.Handler {
+func (d *dashboard) routes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range map[string]endpoint{
-		"GET /{$}": d.live(view(d.overview), "overview", bus.TraceStream, plans.Stream, executor.Stream),
+		"GET /{$}": d.live(view(d.overview), "overview", bus.TraceStream, plans.Stream, executor.Stream, memory.ConversationStream),
+
+		"GET /conversations":        d.live(view(d.paused), "conversations", memory.ConversationStream),
+		"GET /conversation":         d.live(view(d.conversation), "conversation", memory.ConversationStream),
+		"POST /conversation/resume": d.action(d.resume),
 
 		"GET /runs":                     d.live(view(d.runList), "runs", bus.TraceStream),
 		"GET /runs/{id}":                d.live(view(d.run), "run", bus.TraceStream),
@@ -114,7 +117,7 @@ func (d *Dashboard) routes() http.Handler {
 	return mux
 }
 
-func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Content-Security-Policy", contentPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -132,7 +135,7 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 type endpoint func(http.ResponseWriter, *http.Request) error
 
 // action answers a form. The change returns the page to go on to.
-func (d *Dashboard) action(change func(*http.Request) (next string, err error)) endpoint {
+func (d *dashboard) action(change func(*http.Request) (next string, err error)) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if err := r.ParseForm(); err != nil {
 			return fmt.Errorf("%w form: it is malformed or over 1 MiB: %w", journal.ErrInvalid, err)

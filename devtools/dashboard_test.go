@@ -1,14 +1,22 @@
 package devtools_test
 
 import (
+	"context"
 	"fmt"
+	"html"
 	"net/http"
+	goruntime "runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/deputy/deputy/agents/executor"
+	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/internal/want"
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	script "github.com/deputy/deputy/runtime/runtimetest"
@@ -37,6 +45,7 @@ func TestUsageThatWasNotReportedIsUnknown(t *testing.T) {
 		want.In(t, s.page(path), ">unknown<")
 		want.NotIn(t, s.page(path), "0 / 0")
 	}
+	want.In(t, s.page("/"), "unknown for 1 of 1 calls")
 }
 
 func TestALongHistoryIsShownInPages(t *testing.T) {
@@ -47,7 +56,7 @@ func TestALongHistoryIsShownInPages(t *testing.T) {
 	}
 	call := s.chat(s.as(ann), history...) + "/2"
 	want.In(t, s.page(call), "250 kept", "Turn 151.", "Turn 250.", "?turn=51")
-	want.In(t, s.page(call+"?turn=51"), "Turn 51.", "Turn 150.", `?turn=1"`, "?turn=151")
+	want.In(t, s.page(call+"?turn=51"), "Turn 51.", "Turn 150.", "?turn=1#", "?turn=151")
 }
 
 func TestAnErasedConversationLeavesNoPage(t *testing.T) {
@@ -112,4 +121,75 @@ func TestBadInputGetsAnErrorThatNamesTheCause(t *testing.T) {
 		want.Equal(t, c.route, response.Code, c.status)
 		want.In(t, response.Body.String(), c.cause)
 	}
+}
+
+func TestAPausedConversationWaitsUntilItIsGivenBack(t *testing.T) {
+	s, acme, other := open(t, service.Config{Keys: keys}), []string{"Authorization", "Bearer acme-key"}, []string{"Authorization", "Bearer other-key"}
+	ctx := s.as(journal.Scope{Tenant: "acme", User: "ann", Conversation: "../a&b"})
+	_, err := s.Conversations().Post(ctx, memory.Post{Text: "I want a <b>person</b>"})
+	want.NoError(t, err)
+	want.NoError(t, s.Conversations().Pause(ctx, "sam"))
+	const query = "id=..%2Fa%26b&user=ann"
+
+	for _, path := range []string{"/", "/conversations"} {
+		want.In(t, s.page(path, acme...), "conversation?"+html.EscapeString(query), "with staff")
+		want.NotIn(t, s.page(path, other...), "conversation?")
+	}
+	want.In(t, s.page("/conversation?"+query, acme...), "Taken over by sam", "a &lt;b&gt;person")
+	for _, route := range []string{"GET /conversation?" + query, "GET /conversation?id=..%2Fa%26b", "POST /conversation/resume"} {
+		want.Equal(t, route+" of another tenant", s.send(route, query, other...).Code, http.StatusNotFound)
+	}
+
+	want.Equal(t, "status", s.send("POST /conversation/resume", query, acme...).Code, http.StatusSeeOther)
+	want.In(t, s.page("/", acme...), "Nothing.")
+	want.In(t, s.page("/conversation?"+query, acme...), "with the bot")
+}
+
+func TestExecutionsThatWaitForTheModelHideNoApproval(t *testing.T) {
+	model := script.New(t)
+	model.Otherwise = script.Fail(&runtime.ModelError{Kind: runtime.ErrUnavailable})
+	refund := runtime.NewTool("refund", "Refund.", func(context.Context, struct{}) (string, error) { return "", nil })
+	refund.Approval = runtime.ApprovalOperator
+	config := withModel(model)
+	config.Go.Tools = []runtime.Tool{refund}
+	s := open(t, config)
+	_, err := s.Executions().Run(s.as(ann), executor.Request{Goal: "Refund A7", Steps: []planner.Step{{ID: "s1", Tool: "refund"}}})
+	want.NoError(t, err)
+	for range 30 {
+		_, err := s.Executions().Start(s.as(ann), executor.Request{Goal: "Ask the model"})
+		want.NoError(t, err)
+	}
+	for poll, deadline := time.Tick(10*time.Millisecond), time.Now().Add(time.Minute); !strings.Contains(s.page("/executions?status=waiting"), "cursor="); <-poll {
+		if time.Now().After(deadline) {
+			t.Fatal("the executions never came to wait")
+		}
+	}
+	want.In(t, s.page("/"), "Refund A7", "approve calls")
+	want.NotIn(t, s.page("/"), "Ask the model")
+}
+
+// toolPage runs a turn whose tool gives that result, and returns the path of the call.
+func toolPage(t *testing.T, result string, observers ...*runtime.Observer) (site, string) {
+	lookup := runtime.NewTool("lookup", "Look up.", func(context.Context, struct{}) (string, error) { return result, nil })
+	lookup.ReadOnly, lookup.MaxResult = true, 1<<20
+	config := withModel(script.New(t, script.Call("lookup", "{}"), script.Say("Done.")), observers...)
+	config.Go.Tools = []runtime.Tool{lookup}
+	s := open(t, config)
+	return s, s.chat(s.as(ann), runtime.User("Look.")) + "/3"
+}
+
+func TestNestedJSONCannotExhaustMemory(t *testing.T) {
+	s, path := toolPage(t, strings.Repeat("[", 9000)+strings.Repeat("1,", 4000)+"1"+strings.Repeat("]", 9000))
+	var before, after goruntime.MemStats
+	goruntime.ReadMemStats(&before)
+	want.In(t, s.page(path), "[[1,1,")
+	goruntime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 50<<20 {
+		t.Errorf("a result of 26 KB took %d MiB to show", allocated>>20)
+	}
+}
+
+func TestJSONCannotBeShownInAnotherOrder(t *testing.T) {
+	s, path := toolPage(t, "{\"amount\":\"\u202e0091\"}")
+	want.In(t, s.page(path), `\u202e0091`)
 }

@@ -54,7 +54,7 @@ func stepState(step executor.Step) string {
 	return string(step.Status)
 }
 
-func (d *Dashboard) executions(ctx context.Context, query executor.Query) (views []executionView, next string, err error) {
+func (d *dashboard) executions(ctx context.Context, query executor.Query) (views []executionView, next string, err error) {
 	found, err := d.svc.Executions().List(ctx, query)
 	for _, x := range found.Executions {
 		views = append(views, executionView{x})
@@ -67,7 +67,7 @@ type executionListPage struct {
 	Executions   []executionView
 }
 
-func (d *Dashboard) executionList(r *http.Request) (page executionListPage, err error) {
+func (d *dashboard) executionList(r *http.Request) (page executionListPage, err error) {
 	page.Status = r.FormValue("status")
 	query := executor.Query{Status: executor.Status(page.Status), Cursor: r.FormValue("cursor"), Limit: 25}
 	page.Executions, page.Next, err = d.executions(r.Context(), query)
@@ -79,22 +79,22 @@ type executionPage struct {
 	Graph graph
 }
 
-func (d *Dashboard) execution(r *http.Request) (executionPage, error) {
+func (d *dashboard) execution(r *http.Request) (executionPage, error) {
 	x, err := d.svc.Executions().Get(r.Context(), r.PathValue("id"))
 	return executionPage{executionView{x}, newGraph(x.Steps)}, err
 }
 
-func (d *Dashboard) cancel(r *http.Request) (string, error) {
+func (d *dashboard) cancel(r *http.Request) (string, error) {
 	x, err := d.svc.Executions().Cancel(r.Context(), r.PathValue("id"))
 	return "executions/" + x.ID, err
 }
 
 // resolve takes the note as the result of an action that happened, and else as the reason that it failed.
-func (d *Dashboard) resolve(r *http.Request) (string, error) {
+func (d *dashboard) resolve(r *http.Request) (string, error) {
 	resolution, note := executor.Resolution{Status: executor.StepStatus(r.FormValue("status"))}, strings.TrimSpace(r.FormValue("note"))
 	switch {
 	case resolution.Status == executor.StepFailed:
-		resolution.Error = strings.ToValidUTF8(note, "\uFFFD")
+		resolution.Error = valid(note)
 	case resolution.Status != executor.StepCompleted || note == "":
 	case jsontext.Value(note).IsValid():
 		resolution.Result = jsontext.Value(note)

@@ -3,6 +3,7 @@ package devtools
 import (
 	"fmt"
 	"html/template"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -91,14 +92,23 @@ func percent(part, whole int) string {
 	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(whole))
 }
 
-// indent lays out text if it is JSON.
+// indent lays out text if it is JSON. Characters that reorder text are escaped, so that it reads as a tool will get it.
 func indent(text string) string {
-	value := jsontext.Value(text)
-	if value.Indent(jsontext.WithIndent("  ")) != nil || len(value) > 8*len(text) {
-		return text
+	decoder, margins := jsontext.NewDecoder(strings.NewReader(text)), 0
+	for _, err := decoder.ReadToken(); err == nil; _, err = decoder.ReadToken() {
+		margins += decoder.StackDepth()
 	}
-	return string(value)
+	// Deep nesting would make it thousands of times as long.
+	if value := jsontext.Value(text); margins <= 4*len(text) && value.Indent(jsontext.WithIndent("  ")) == nil {
+		text = string(value)
+	}
+	return reordering.ReplaceAllStringFunc(text, func(c string) string { return strings.Trim(strconv.QuoteToASCII(c), `"`) })
 }
+
+var reordering = regexp.MustCompile(`[\x{202A}-\x{202E}\x{2066}-\x{2069}]`)
+
+// valid is for what refuses other than UTF-8: a stored record, a label, or a whole batch of spans.
+func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 func clip(limit int, text string) string {
 	if len(text) <= limit {

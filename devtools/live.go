@@ -51,7 +51,7 @@ func newErrorPage(err error) errorPage {
 	return errorPage{http.StatusText(status), err.Error()}
 }
 
-func (d *Dashboard) show(w http.ResponseWriter, r *http.Request, status int, name string, page any) {
+func (d *dashboard) show(w http.ResponseWriter, r *http.Request, status int, name string, page any) {
 	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	f := frame{
 		Base: d.base, Assets: assetFolder(), Self: "." + r.URL.RequestURI(), Section: section, Page: page,
@@ -79,7 +79,7 @@ func view[Page any](load func(*http.Request) (Page, error)) loader {
 
 // live serves a page and, at the same address, an event stream of that page's content whenever the
 // named journal streams change it. Each event is the whole content, so a reconnection misses nothing.
-func (d *Dashboard) live(load loader, name string, streams ...string) endpoint {
+func (d *dashboard) live(load loader, name string, streams ...string) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if r.Header.Get("Accept") != "text/event-stream" {
 			page, err := load(r)
@@ -111,7 +111,7 @@ func (d *Dashboard) live(load loader, name string, streams ...string) endpoint {
 }
 
 // follow sends a page's content each time that it differs, until the browser leaves or stalls, or its session ends.
-func (d *Dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-chan struct{}, render func(*bytes.Buffer) error) {
+func (d *dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-chan struct{}, render func(*bytes.Buffer) error) {
 	events := sse.NewWriter(w, stallLimit/4)
 	defer events.Close()
 	var shown, html bytes.Buffer

@@ -2,7 +2,6 @@ package devtools
 
 import (
 	"context"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -87,7 +86,7 @@ func (m *Metrics) observe(_ context.Context, e runtime.Event) {
 }
 
 func (m *Metrics) observeModel(agent string, call *runtime.ModelCall, err error) {
-	model, usage := strings.ToValidUTF8(call.Name, "?"), call.Reply.Usage
+	model, usage := valid(call.Name), call.Reply.Usage
 	m.modelCalls.WithLabelValues(agent, model, traces.Outcome(err)).Inc()
 	m.modelTime.WithLabelValues(agent, model).Observe(call.Duration.Seconds())
 	m.cost.WithLabelValues(agent, model).Add(max(usage.Cost, 0))

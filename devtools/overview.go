@@ -8,13 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/deputy/deputy/agents/executor"
-	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service/traces"
 )
-
-const maxWaiting = 6
 
 // period is a stretch of time up to now, in the slots that the charts show.
 type period struct {
@@ -70,16 +66,13 @@ type overviewPage struct {
 	Periods      []period
 	Agent, Model string
 
-	Total       *tally
-	Charts      []chart
-	Models      []modelRow
-	Waiting     []planView
-	MoreWaiting bool
-	Stalled     []executionView
-	MoreStalled string
+	Total   *tally
+	Charts  []chart
+	Models  []modelRow
+	Waiting waiting
 }
 
-func (d *Dashboard) overview(r *http.Request) (overviewPage, error) {
+func (d *dashboard) overview(r *http.Request) (overviewPage, error) {
 	chosen := max(slices.IndexFunc(periods, func(p period) bool { return p.Name == r.FormValue("period") }), 0)
 	page := overviewPage{Period: periods[chosen], Periods: periods, Agent: r.FormValue("agent"), Model: r.FormValue("model"), Total: new(tally)}
 	slot, slots := page.Period.slot, make([]tally, page.Period.slots)
@@ -104,14 +97,7 @@ func (d *Dashboard) overview(r *http.Request) (overviewPage, error) {
 		page.Models = append(page.Models, modelRow{key[0], key[1], byModel[key]})
 	}
 	page.Charts = charts(slots, since, page.Period)
-
-	waiting, err := d.svc.Plans().Store.List(r.Context(), plans.Query{Metadata: map[string]string{plans.ApprovalKey: plans.Pending}, Limit: maxWaiting})
-	if err != nil {
-		return page, err
-	}
-	page.Waiting, page.MoreWaiting = planViews(waiting.Plans), waiting.Next != ""
-	page.Stalled, page.MoreStalled, err = d.executions(r.Context(), executor.Query{Status: executor.Waiting, Limit: maxWaiting})
-	page.Stalled = slices.DeleteFunc(page.Stalled, func(x executionView) bool { return !x.Settled() })
+	page.Waiting, err = d.waiting(r.Context())
 	return page, err
 }
 
@@ -144,8 +130,8 @@ func charts(slots []tally, since time.Time, p period) []chart {
 			{"without error", "primary", func(t *tally) float64 { return float64(t.Count - t.Errors) }},
 			{"failed", "failure", func(t *tally) float64 { return float64(t.Errors) }},
 		}},
-		{Title: "Latency", lines: true, format: duration, Series: spread((*tally).Latency)},
-		{Title: "Time to first word", lines: true, format: duration, Series: spread((*tally).FirstWord)},
+		{Title: "Latency", Lines: true, format: duration, Series: spread((*tally).Latency)},
+		{Title: "Time to first word", Lines: true, format: duration, Series: spread((*tally).FirstWord)},
 		{Title: "Tokens", format: whole, Series: []series{
 			{"input", "primary", func(t *tally) float64 { return float64(t.Usage.Input) }},
 			{"output", "secondary", func(t *tally) float64 { return float64(t.Usage.Output) }},

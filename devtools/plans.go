@@ -47,7 +47,7 @@ type planListPage struct {
 	Plans     []planView
 }
 
-func (d *Dashboard) planList(r *http.Request) (planListPage, error) {
+func (d *dashboard) planList(r *http.Request) (planListPage, error) {
 	tab, query := r.FormValue("tab"), plans.Query{Cursor: r.FormValue("cursor")}
 	if tab != "" {
 		query.Metadata = map[string]string{plans.ApprovalKey: tab}
@@ -72,7 +72,7 @@ type diffView struct {
 
 type diffLine struct{ Kind, Sign, Text string }
 
-func (d *Dashboard) plan(r *http.Request) (page planPage, err error) {
+func (d *dashboard) plan(r *http.Request) (page planPage, err error) {
 	revisions, err := d.svc.Plans().Store.Revisions(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return page, err
@@ -140,7 +140,7 @@ func decide(section string, decision func(ctx context.Context, id string, versio
 	}
 }
 
-func (d *Dashboard) restore(r *http.Request) (string, error) {
+func (d *dashboard) restore(r *http.Request) (string, error) {
 	plan, err := d.svc.Plans().Restore(r.Context(), r.PathValue("id"), number(r, "version"))
 	return "plans/" + plan.ID, err
 }

@@ -47,7 +47,7 @@ func playgroundPath(conversation, user string) string {
 	return path
 }
 
-func (d *Dashboard) newConversation(w http.ResponseWriter, r *http.Request) error {
+func (d *dashboard) newConversation(w http.ResponseWriter, r *http.Request) error {
 	conversation := "playground-" + strings.ToLower(rand.Text()[:10])
 	http.Redirect(w, r, d.base+playgroundPath(conversation, strings.TrimSpace(r.FormValue("user"))), http.StatusSeeOther)
 	return nil
@@ -62,7 +62,7 @@ type playgroundPage struct {
 	Trace     *waterfall
 }
 
-func (d *Dashboard) playground(r *http.Request) (page playgroundPage, err error) {
+func (d *dashboard) playground(r *http.Request) (page playgroundPage, err error) {
 	page = playgroundPage{Scope: playgroundScope(r), HasModel: d.svc.Planner() != nil}
 	ctx := journal.WithScope(r.Context(), page.Scope)
 	draft, position := d.drafts.get(playgroundKey(r))
@@ -88,7 +88,7 @@ func (d *Dashboard) playground(r *http.Request) (page playgroundPage, err error)
 	return page, err
 }
 
-func (d *Dashboard) exchanges(r *http.Request) (all []exchange, head journal.Record, _ error) {
+func (d *dashboard) exchanges(r *http.Request) (all []exchange, head journal.Record, _ error) {
 	for record, err := range d.svc.Bus().Read(r.Context(), playgroundKey(r), 0) {
 		var next exchange
 		if err == nil {
@@ -103,9 +103,9 @@ func (d *Dashboard) exchanges(r *http.Request) (all []exchange, head journal.Rec
 }
 
 // say answers a message. The turn goes on if the operator leaves the page, perhaps to watch its trace.
-func (d *Dashboard) say(r *http.Request) (string, error) {
+func (d *dashboard) say(r *http.Request) (string, error) {
 	scope, key := playgroundScope(r), playgroundKey(r)
-	question := strings.ToValidUTF8(strings.ReplaceAll(strings.TrimSpace(r.PostFormValue("message")), "\r\n", "\n"), "\uFFFD")
+	question := valid(strings.ReplaceAll(strings.TrimSpace(r.PostFormValue("message")), "\r\n", "\n"))
 	if ids := scope.User + scope.Conversation; question == "" || len(ids) > maxIDBytes || !utf8.ValidString(ids) {
 		return "", fmt.Errorf("%w message: it needs text, and a user and conversation of at most %d bytes of UTF-8", journal.ErrInvalid, maxIDBytes)
 	}
@@ -133,7 +133,7 @@ func (d *Dashboard) say(r *http.Request) (string, error) {
 		case errors.Is(err, context.Canceled):
 			return "", err // by an erasure, which the turn must not outlast
 		case err != nil:
-			now.Error = strings.ToValidUTF8(err.Error(), "\uFFFD")
+			now.Error = valid(err.Error())
 		case now.Trace == "":
 			now.Trace = traces.ID(scope, event.Root)
 		case event.Kind == runtime.RunEnd:
@@ -143,7 +143,7 @@ func (d *Dashboard) say(r *http.Request) (string, error) {
 		now.Answer = answer.String()
 		d.drafts.update(key, now)
 	}
-	now.Answer = strings.ToValidUTF8(now.Answer, "\uFFFD")
+	now.Answer = valid(now.Answer)
 	record, err := journal.NewRecord("playground:turn", now)
 	if record.Key = key; err == nil {
 		_, err = d.svc.Bus().Append(ctx, head, record)

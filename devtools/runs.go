@@ -30,7 +30,7 @@ type runListPage struct {
 
 func (p runListPage) Filtered() bool { return p.Query != traces.Query{} }
 
-func (d *Dashboard) runList(r *http.Request) (runListPage, error) {
+func (d *dashboard) runList(r *http.Request) (runListPage, error) {
 	form := r.URL.Query()
 	field := func(name string) string { return strings.TrimSpace(form.Get(name)) }
 	page := runListPage{Query: traces.Query{
@@ -110,7 +110,7 @@ type turnView struct {
 // Pinned reports whether the turn is one that is never left out.
 func (t turnView) Pinned() bool { return t.Priority == runtime.PriorityPinned }
 
-func (d *Dashboard) run(r *http.Request) (runPage, error) {
+func (d *dashboard) run(r *http.Request) (runPage, error) {
 	trace, span, err := d.span(r)
 	if err != nil {
 		return runPage{}, err
@@ -121,7 +121,7 @@ func (d *Dashboard) run(r *http.Request) (runPage, error) {
 }
 
 // span reads the span that the path names. By default that is the planner's last call, which says most about a plan.
-func (d *Dashboard) span(r *http.Request) (*traces.Trace, *traces.Span, error) {
+func (d *dashboard) span(r *http.Request) (*traces.Trace, *traces.Span, error) {
 	trace, err := d.traces.Get(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return nil, nil, err
@@ -162,7 +162,7 @@ func newHistoryView(history []traces.Turn, first int) (view historyView) {
 	return view
 }
 
-func (d *Dashboard) exportRun(w http.ResponseWriter, r *http.Request) error {
+func (d *dashboard) exportRun(w http.ResponseWriter, r *http.Request) error {
 	trace, err := d.traces.Get(r.Context(), r.PathValue("id"))
 	if err == nil {
 		err = d.traces.Fill(r.Context(), trace, trace.Spans...)
@@ -176,7 +176,7 @@ func (d *Dashboard) exportRun(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (d *Dashboard) exportRequest(w http.ResponseWriter, r *http.Request) error {
+func (d *dashboard) exportRequest(w http.ResponseWriter, r *http.Request) error {
 	_, span, err := d.span(r)
 	if err != nil {
 		return err

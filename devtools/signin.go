@@ -18,7 +18,7 @@ const (
 var errNotOperator = fmt.Errorf("%w: the dashboard needs a key with the operator role", service.ErrForbidden)
 
 // operator returns who sent a request, by its bearer key or else its session.
-func (d *Dashboard) operator(r *http.Request) (service.Caller, error) {
+func (d *dashboard) operator(r *http.Request) (service.Caller, error) {
 	caller, err := d.svc.Access().Authenticate(r)
 	if cookie, missing := r.Cookie(sessionCookie); missing == nil && errors.Is(err, service.ErrUnauthorized) {
 		caller, err = d.svc.Access().Resume(cookie.Value)
@@ -29,7 +29,7 @@ func (d *Dashboard) operator(r *http.Request) (service.Caller, error) {
 	return caller, err
 }
 
-func (d *Dashboard) guard(serve endpoint) http.Handler {
+func (d *dashboard) guard(serve endpoint) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, err := d.operator(r)
 		if err == nil {
@@ -51,12 +51,12 @@ func (d *Dashboard) guard(serve endpoint) http.Handler {
 
 type signInPage struct{ Next, Problem string }
 
-func (d *Dashboard) askForKey(w http.ResponseWriter, r *http.Request, status int, page signInPage) {
+func (d *dashboard) askForKey(w http.ResponseWriter, r *http.Request, status int, page signInPage) {
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	d.show(w, r, status, "signin", page)
 }
 
-func (d *Dashboard) signIn(w http.ResponseWriter, r *http.Request) {
+func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	key, next := strings.TrimSpace(r.PostFormValue("key")), r.PostFormValue("next")
 	switch caller, err := d.svc.Access().Identify(key); {
 	case err != nil:
@@ -71,12 +71,12 @@ func (d *Dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (d *Dashboard) signOut(w http.ResponseWriter, r *http.Request) {
+func (d *dashboard) signOut(w http.ResponseWriter, r *http.Request) {
 	d.setSession(w, r, "", -time.Second)
 	http.Redirect(w, r, d.base, http.StatusSeeOther)
 }
 
-func (d *Dashboard) setSession(w http.ResponseWriter, r *http.Request, token string, life time.Duration) {
+func (d *dashboard) setSession(w http.ResponseWriter, r *http.Request, token string, life time.Duration) {
 	http.SetCookie(w, &http.Cookie{
 		Name: sessionCookie, Value: token, Path: d.base, MaxAge: int(life.Seconds()),
 		HttpOnly: true, SameSite: http.SameSiteLaxMode,

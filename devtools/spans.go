@@ -3,6 +3,7 @@ package devtools
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,20 +28,42 @@ type SpanConfig struct {
 // Spans returns an observer that reports runs as spans, by OpenTelemetry's GenAI conventions of v1.41.
 // A run is a child of the span in its context.
 func Spans(provider trace.TracerProvider, config SpanConfig) *runtime.Observer {
-	s := &spanner{SpanConfig: config, tracer: provider.Tracer("github.com/deputy/deputy"), open: map[spanKey]trace.Span{}}
+	s := &spanner{SpanConfig: config, tracer: provider.Tracer("github.com/deputy/deputy"), open: map[spanKey]openSpan{}}
 	return &runtime.Observer{Observe: s.observe}
 }
 
 type spanner struct {
 	SpanConfig
 	tracer trace.Tracer
-	open   map[spanKey]trace.Span
+	open   map[spanKey]openSpan
+	swept  time.Time
+}
+
+type openSpan struct {
+	trace.Span
+	started time.Time
+}
+
+// spanLife is how long a span waits for its end, which may have been dropped.
+const spanLife = 6 * time.Hour
+
+func (s *spanner) sweep(now time.Time) {
+	if now.Sub(s.swept) < time.Minute {
+		return
+	}
+	s.swept = now
+	for key, span := range s.open {
+		if now.Sub(span.started) > spanLife {
+			s.close(key, runtime.Event{Time: now}, attribute.String("deputy.outcome", traces.Unfinished))
+		}
+	}
 }
 
 // spanKey names an agent's run or, with a call, one of its tool calls.
 type spanKey struct{ run, call string }
 
 func (s *spanner) observe(ctx context.Context, e runtime.Event) {
+	s.sweep(e.Time)
 	run := spanKey{run: e.Run}
 	switch e.Kind {
 	case runtime.RunStart, runtime.DelegateStart:
@@ -48,7 +71,7 @@ func (s *spanner) observe(ctx context.Context, e runtime.Event) {
 		if e.Agent == planner.Name {
 			operation = "plan"
 		}
-		s.open[run] = s.start(ctx, spanKey{e.ParentRun, e.ParentCall}, operation, e.Agent, trace.WithTimestamp(e.Time))
+		s.open[run] = openSpan{s.start(ctx, spanKey{e.ParentRun, e.ParentCall}, operation, e.Agent, trace.WithTimestamp(e.Time)), e.Time}
 		s.open[run].SetAttributes(semconv.GenAIAgentName(e.Agent))
 	case runtime.RunEnd, runtime.DelegateComplete:
 		s.close(run, e, attribute.String("deputy.outcome", string(e.Result.Stop)))
@@ -56,11 +79,11 @@ func (s *spanner) observe(ctx context.Context, e runtime.Event) {
 		name := traces.ToolName(e.Tool)
 		span := s.start(ctx, run, "execute_tool", name, trace.WithTimestamp(e.Time))
 		span.SetAttributes(semconv.GenAIToolName(name), semconv.GenAIToolCallID(e.Tool.Call.ID), semconv.GenAIToolType("function"))
-		s.open[spanKey{e.Run, e.Tool.Call.ID}] = span
+		s.open[spanKey{e.Run, e.Tool.Call.ID}] = openSpan{span, e.Time}
 	case runtime.ToolEnd:
 		var content []attribute.KeyValue
 		if s.CaptureContent {
-			content = append(content, semconv.GenAIToolCallArgumentsKey.String(e.Tool.Call.Arguments), semconv.GenAIToolCallResultKey.String(e.Tool.Result))
+			content = append(content, semconv.GenAIToolCallArgumentsKey.String(valid(e.Tool.Call.Arguments)), semconv.GenAIToolCallResultKey.String(valid(e.Tool.Result)))
 		}
 		s.close(spanKey{e.Run, e.Tool.Call.ID}, e, content...)
 	case runtime.ModelEnd:
@@ -78,8 +101,8 @@ func (s *spanner) observe(ctx context.Context, e runtime.Event) {
 }
 
 func (s *spanner) start(ctx context.Context, parent spanKey, operation, name string, options ...trace.SpanStartOption) trace.Span {
-	if above := s.open[parent]; above != nil {
-		ctx = trace.ContextWithSpan(ctx, above)
+	if above, found := s.open[parent]; found {
+		ctx = trace.ContextWithSpan(ctx, above.Span)
 	}
 	_, span := s.tracer.Start(ctx, operation+" "+name, append(options, trace.WithAttributes(semconv.GenAIOperationNameKey.String(operation)))...)
 	if conversation := journal.ScopeOf(ctx).Conversation; conversation != "" {
@@ -89,7 +112,7 @@ func (s *spanner) start(ctx context.Context, parent spanKey, operation, name str
 }
 
 func (s *spanner) close(key spanKey, e runtime.Event, attributes ...attribute.KeyValue) {
-	if span := s.open[key]; span != nil {
+	if span, found := s.open[key]; found {
 		delete(s.open, key)
 		span.SetAttributes(attributes...)
 		s.end(span, e)
@@ -100,7 +123,7 @@ func (s *spanner) end(span trace.Span, e runtime.Event) {
 	if e.Err != nil {
 		description := traces.Cause(e.Err)
 		if s.CaptureContent {
-			description = strings.ToValidUTF8(e.Err.Error(), "?")
+			description = valid(e.Err.Error())
 		}
 		_, code := service.Classify(e.Err)
 		span.SetAttributes(semconv.ErrorTypeKey.String(code))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -94,5 +95,29 @@ func setOTel(t *testing.T, pairs ...string) {
 	}
 	for pair := range slices.Chunk(pairs, 2) {
 		t.Setenv(pair[0], pair[1])
+	}
+}
+
+func TestCapturedContentIsValidUTF8(t *testing.T) {
+	recorded := tracetest.NewSpanRecorder()
+	observer := devtools.Spans(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorded)), devtools.SpanConfig{CaptureContent: true})
+	toolPage(t, "caf\xe9", observer)
+	observer.Flush()
+	var all string
+	for _, span := range recorded.Ended() {
+		for _, a := range span.Attributes() {
+			all += a.Value.AsString()
+		}
+	}
+	want.In(t, all, "caf")
+	want.NotIn(t, all, "\xe9")
+}
+
+func TestASpanWhoseEndWasDroppedIsNotKeptForever(t *testing.T) {
+	recorded := tracetest.NewSpanRecorder()
+	observer := devtools.Spans(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorded)), devtools.SpanConfig{})
+	for i, ended := range []int{0, 0, 1} {
+		observer.Observe(t.Context(), runtime.Event{Kind: runtime.RunStart, Run: fmt.Sprint(i), Time: time.Now().Add(time.Duration(4*i) * time.Hour)})
+		want.Equal(t, "spans ended", len(recorded.Ended()), ended)
 	}
 }

@@ -234,3 +234,22 @@ func TestE2EAnOutageDoesNotHoldUpTheFirstTurn(t *testing.T) {
 	})
 	want.In(t, model.Requests()[0].System, `"plan" context could not be read`, `"facts" context could not be read`)
 }
+
+func TestE2EAHandOffWaitsOnTheOverviewUntilItIsGivenBack(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "deputy.yaml")
+	want.NoError(t, os.WriteFile(config, []byte("support: {hand_off: true}\n"), 0o600))
+	model := script.New(t, script.Call("hand_off", `{"summary":`+strconv.Quote(hostile)+`}`))
+	server, b := serve(t, append(modelFlags(t, model), "--config", config)...), newBrowser(t)
+	b.watch(server.url)
+
+	server.do("POST /api/conversations/c1/messages", `{"content":`+strconv.Quote(hostile)+`}`, "X-User-Id", "ann")
+	b.see("#waiting", "take over")
+	b.notReloaded()
+	b.press("#waiting .row-link", "\r")
+	b.see("#takeover", hostile)
+	b.see(".question", hostile)
+	b.see("#connection", "Live")
+	b.press("#resume", "\r")
+	b.see("#state", "with the bot")
+	want.Equal(t, "what ran", b.eval("window.attacked"), "undefined")
+}

@@ -23,6 +23,7 @@ import (
 	"github.com/deputy/deputy/devtools"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service"
@@ -115,10 +116,15 @@ func (s shop) fill(runs int) map[string]string {
 		_, err := s.Plans().Create(s.as("dee"), plans.Draft{Title: title, Content: "1. Begin.", Metadata: plans.Metadata{"status": plans.Text("in_progress")}})
 		want.NoError(s.t, err)
 	}
+	_, err = s.Conversations().Post(s.as("eve"), memory.Post{Text: "I was charged twice for March. Can I talk to someone?"})
+	want.NoError(s.t, err)
+	_, err = s.Reply(s.as("eve"), memory.Post{Staff: "Billing", Text: "I am looking at both charges now."})
+	want.NoError(s.t, err)
 	run := "runs/" + traces.ID(journal.ScopeOf(s.as("ann")), planned[0].Root)
 	views := map[string]string{
 		"overview": "", "runs": "runs", "run": run, "request": run + "?tab=request", "tool": "runs/" + traces.ID(journal.ScopeOf(s.as("bob")), order[0].Root) + "/3",
 		"plans": "plans", "plan": "plans/" + plan.ID, "diff": "plans/" + plan.ID + "?tab=diff", "executions": "executions",
+		"conversations": "conversations", "conversation": "conversation?id=ticket-eve&user=eve",
 		"execution": s.execute("Refund the unused seats of order A7", refundSteps),
 		"unknown":   s.execute("Stop the shipment", `[{"id":"s1","description":"Tell the warehouse","tool":"notify","params":{"order":"lost"}}]`),
 	}
@@ -142,7 +148,7 @@ func TestE2EEveryViewFitsItsWindow(t *testing.T) {
 	config, err := service.LoadConfig(shopConfig(t, model))
 	want.NoError(t, err)
 	s, b := openShop(t, config), newBrowser(t)
-	for _, path := range []string{"", "runs", "plans", "executions", "playground"} {
+	for _, path := range []string{"", "runs", "plans", "executions", "conversations", "playground"} {
 		b.watch(s.url + path)
 		b.see(".empty p", "")
 		b.checkFit("empty-" + path)
