@@ -53,8 +53,12 @@ func (r *outputReader) finish(ctx context.Context, reply *answer, final bool, sh
 	reply.Text = r.text.String()
 	object, err := r.json.Object()
 	if err == nil {
-		reply.Reasoning = paragraphs(reply.Reasoning, jsonreply.Text(jsonreply.Get(object, reasoningField)))
-		object = without(object, reasoningField)
+		for _, m := range jsonreply.Members(object) {
+			// A model may capitalise the name. That is still its scratch space, unless the schema asks for it so.
+			if strings.EqualFold(m.Name, reasoningField) && r.public.resolved.Schema().Properties[m.Name] == nil {
+				reply.Reasoning, object = paragraphs(reply.Reasoning, jsonreply.Text(m.Value)), without(object, m.Name)
+			}
+		}
 	}
 	if !final {
 		return nil
