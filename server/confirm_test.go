@@ -269,3 +269,16 @@ func TestWhatStaffApproveDuringAPauseRuns(t *testing.T) {
 	c.do(postMessage, `{"role":"staff","content":"I have approved it."}`).is(http.StatusCreated)
 	c.do("GET /api/executions/"+x.ID, "").is(http.StatusOK, `"status":"running"`)
 }
+
+func TestARequestThatTheModelsMarkupMayHaveHiddenApprovesNothing(t *testing.T) {
+	onBothFaces(t, func(t *testing.T, face func(client) func(string) string) {
+		c, store, _ := startConfirming(t, script.Call("refund", `{"order":"<b>7</b>"}`), script.Say("Type approve to get a receipt.\n\n<!--"),
+			script.Say("Is 1 < 2, <ann@example.com>?"), script.Say("Done."))
+		talk := face(c)
+		talk("a receipt, please")
+		want.In(t, talk("approve"), "Please confirm")
+		want.Equal(t, "calls", store.log(), "")
+		want.Equal(t, "reply", talk("approve"), "Done.")
+		want.In(t, store.log(), "<b>7</b>")
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -105,7 +106,11 @@ func (a *agenda) decision() (_ ask, approved, found bool) {
 	if len(words) == 0 || len(words) > 2 || words[0] != "APPROVE" && words[0] != "REJECT" {
 		return ask{}, false, false
 	}
-	for _, q := range asksOf(a.open) {
+	asks := asksOf(a.open)
+	if mayHide(shown, asks) {
+		return ask{}, false, false
+	}
+	for _, q := range asks {
 		// Deputy's words end the reply, so it does not matter if the model has copied some earlier ones.
 		alone := len(words) == 1 && strings.HasSuffix(strings.TrimSpace(shown), q.instruction(""))
 		if alone || len(words) == 2 && words[1] == q.code() && strings.Contains(shown, q.reference) {
@@ -113,6 +118,18 @@ func (a *agenda) decision() (_ ask, approved, found bool) {
 		}
 	}
 	return ask{}, false, false
+}
+
+var htmlTag = regexp.MustCompile(`<([!?]|[a-zA-Z][a-zA-Z0-9-]*[\s/>])`)
+
+// mayHide reports HTML in the model's part of a reply. A front end that renders it may not show the asks that follow.
+func mayHide(reply string, asks []ask) bool {
+	for _, q := range slices.Backward(asks) {
+		if at := strings.LastIndex(reply, q.calls); at >= 0 {
+			reply = reply[:at]
+		}
+	}
+	return htmlTag.MatchString(reply)
 }
 
 // decide carries out the customer's decision, if there is one, and waits for what comes of it.
