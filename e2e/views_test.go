@@ -163,6 +163,36 @@ func TestE2EEveryViewFitsItsWindow(t *testing.T) {
 	}
 }
 
+func TestE2EChoosingAStepBringsItIntoView(t *testing.T) {
+	config, err := service.LoadConfig(shopConfig(t, shopModel))
+	want.NoError(t, err)
+	s, b := openShop(t, config), newBrowser(t)
+	run := traces.ID(journal.ScopeOf(s.as("ann")), s.chat("ann", migration()...)[0].Root)
+	want.NoError(t, s.Recorder().Flush(t.Context()))
+	for width, scrolled := range map[int64]string{390: "true", 1440: "false"} {
+		inBrowser(b, "resize", chromedp.EmulateViewport(width, 600))
+		b.watch(s.url + "runs/" + run)
+		b.press("#span-3 .row-link", "\r")
+		b.see("#inspector", "Arguments")
+		b.see("#connection", "Live")
+		b.await("scrollY > 0", scrolled)
+		b.await(`document.querySelector("#inspector h2").getBoundingClientRect().bottom < innerHeight`, "true")
+	}
+}
+
+func TestE2ESignInAndErrorPagesFitTheirWindow(t *testing.T) {
+	s, b := openShop(t, service.Config{Keys: []service.Key{{Secret: "acme-key", Tenant: "acme", Role: service.RoleOperator}}}), newBrowser(t)
+	b.expectRefusals.Store(true)
+	b.open(s.url + "playground")
+	b.checkFit("sign-in")
+	b.press("[name=key]", "acme-key\r")
+	b.see(".empty", "no model")
+	b.checkFit("no-model")
+	b.open(s.url + "conversation")
+	b.see(".empty", "conversation")
+	b.checkFit("error")
+}
+
 // checkFit fails if the page scrolls sideways or a card cuts off what it holds.
 func (b *browser) checkFit(name string) {
 	for _, width := range []int64{390, 1440} {
