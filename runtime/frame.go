@@ -13,8 +13,7 @@ type frame struct {
 	run  *run
 	call *call
 	// These wait for the next run to start.
-	contexts  []contexts.Context
-	observers []*Observer
+	contexts []contexts.Context
 }
 
 type frameKey struct{}
@@ -30,13 +29,6 @@ func (f frame) in(ctx context.Context) context.Context { return context.WithValu
 func WithContexts(ctx context.Context, added ...contexts.Context) context.Context {
 	f := frameOf(ctx)
 	f.contexts = slices.Concat(f.contexts, added)
-	return f.in(ctx)
-}
-
-// WithObservers adds observers to the runs that are started with the result.
-func WithObservers(ctx context.Context, added ...*Observer) context.Context {
-	f := frameOf(ctx)
-	f.observers = slices.Concat(f.observers, added)
 	return f.in(ctx)
 }
 

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"text/template"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/deputy/deputy/internal/jsonreply"
 )
 
 const reasoningField = "reasoning"
@@ -67,11 +70,21 @@ func newOutput(config Output) (_ *output, err error) {
 }
 
 func (o *output) form(schema *Schema) form {
-	return form{
-		format: &Format{Name: portableName(cmp.Or(o.Name, "answer")), Schema: schema.raw},
-		// Some servers enforce the schema without showing it to the model.
-		description: "Give your answer as one JSON object and nothing else, following this JSON Schema:\n" + string(schema.raw),
+	return form{&Format{Name: portableName(cmp.Or(o.Name, "answer")), Schema: schema.raw}, o.describe(schema)}
+}
+
+// describe is for the prompt, since some servers enforce a schema without showing it to the model.
+// A streamed answer is asked for in words where they suffice: shown JSON, small models write JSON into it.
+func (o *output) describe(schema *Schema) string {
+	words := "Reply with one JSON object."
+	for _, m := range jsonreply.Members(jsonreply.Get(schema.raw, "properties")) {
+		property := schema.resolved.Schema().Properties[m.Name]
+		if o.Field == "" || property.Description == "" || property.Enum != nil || property.Type != "string" && property.Type != "boolean" {
+			return "Give your answer as one JSON object and nothing else, following this JSON Schema:\n" + string(schema.raw)
+		}
+		words += fmt.Sprintf(" %q is %s.", m.Name, strings.TrimSuffix(property.Description, "."))
 	}
+	return words
 }
 
 func (o *output) formFor(info ModelInfo) form {

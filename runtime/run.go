@@ -48,7 +48,7 @@ func (a *Agent) newRun(ctx context.Context, yield func(Event)) *run {
 		r.stamp.Root, r.stamp.ParentRun, r.stamp.ParentCall = up.stamp.Root, up.stamp.Run, c.ID
 		r.observers, r.blocks, parentMeter = slices.Clip(up.observers), slices.Clip(up.blocks), up.meter
 	}
-	for _, o := range slices.Concat(a.config.Observers, r.parent.observers) {
+	for _, o := range a.config.Observers {
 		if !slices.Contains(r.observers, o) {
 			r.observers = append(r.observers, o)
 		}

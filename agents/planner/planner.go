@@ -31,8 +31,6 @@ const (
 - 3 to 5 numbered steps
 - the next action`
 	defaultDescription = "Create or revise an action plan, rollout, checklist or roadmap. It already sees the whole conversation."
-	protocol           = `"final_answer" is the complete plan in Markdown, and is all that the user sees. ` +
-		`"needs_input" is false, unless you cannot plan at all and final_answer is a question instead.`
 )
 
 // Config describes a planner. Only Model is required.
@@ -67,9 +65,9 @@ type Planner struct {
 }
 
 type reply struct {
-	Reasoning   string `json:"reasoning" jsonschema:"Your private notes. Keep them short."`
-	FinalAnswer string `json:"final_answer"`
-	NeedsInput  bool   `json:"needs_input"`
+	Reasoning   string `json:"reasoning" jsonschema:"your private notes, kept short"`
+	FinalAnswer string `json:"final_answer" jsonschema:"the complete plan as Markdown text, and is all that the user sees"`
+	NeedsInput  bool   `json:"needs_input" jsonschema:"false, unless you cannot plan at all and final_answer is a question instead"`
 }
 
 var replySchema = runtime.SchemaFor[reply]()
@@ -83,7 +81,6 @@ func New(config Config) (*Planner, error) {
 			cmp.Or(config.System, defaultSystem),
 			cmp.Or(config.Instructions, defaultInstructions),
 			cmp.Or(config.ExpectedOutput, defaultExpectedOutput),
-			protocol,
 		}, "\n\n"),
 		Output:   &runtime.Output{Name: "plan", Schema: replySchema, Field: "final_answer", Check: classify},
 		Contexts: config.Contexts, Tools: config.Tools,

@@ -28,7 +28,7 @@ func TestThePromptHasDefaultsThatCanEachBeReplaced(t *testing.T) {
 	defaults := []string{"expert", "Invent nothing", "objective", "constraints", "3 to 5", "next action"}
 	want.In(t, system(planner.Config{}), defaults...)
 	replaced := system(planner.Config{System: "You cook.", Instructions: "Use eggs.", ExpectedOutput: "A recipe."})
-	want.In(t, replaced, "You cook.\n\nUse eggs.\n\nA recipe.", "final_answer")
+	want.In(t, replaced, "You cook.\n\nUse eggs.\n\nA recipe.", `one JSON object. "reasoning" is your private notes`, `"final_answer" is`)
 	want.NotIn(t, replaced, append(defaults, "front desk")...)
 }
 

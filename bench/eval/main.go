@@ -74,7 +74,7 @@ func evaluate(ctx context.Context, path string, count int, config models.Config)
 	if err != nil {
 		return err
 	}
-	settings := runtime.Settings{Temperature: new(0.0), MaxOutputTokens: 700}
+	settings := runtime.Settings{MaxOutputTokens: 700}
 	assistant, err := root.New(root.Config{Model: model, Settings: settings})
 	if err != nil {
 		return err
@@ -98,6 +98,7 @@ func evaluate(ctx context.Context, path string, count int, config models.Config)
 		for i, seen := range [2][]runtime.Message{history, nil} {
 			outcome, err := specialist.Plan(ctx, task, seen...)
 			if err != nil {
+				log.Print(err)
 				failed[i]++ // and it scores nothing
 			}
 			n, _ := c.score(outcome.Text)
