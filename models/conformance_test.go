@@ -233,7 +233,7 @@ var conformance = map[string]func(t *testing.T, wire string, p phrases){
 	"cancelling ends the call": func(t *testing.T, wire string, p phrases) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		_, err := open(t, serve(t, wire, hang(p.say("a"), 1e6)).config).Generate(ctx, hello(), func(string) { cancel() })
+		_, err := open(t, serve(t, wire, hang(p.say("Hello"), 1e6)).config).Generate(ctx, hello(), func(string) { cancel() })
 		want.Error(t, err, context.Canceled)
 	},
 	"keep-alives do not hide a stall": func(t *testing.T, wire string, p phrases) {
