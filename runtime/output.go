@@ -76,15 +76,15 @@ func (o *output) form(schema *Schema) form {
 // describe is for the prompt, since some servers enforce a schema without showing it to the model.
 // A streamed answer is asked for in words where they suffice: shown JSON, small models write JSON into it.
 func (o *output) describe(schema *Schema) string {
-	words := "Reply with one JSON object."
+	words := []string{"Reply with one JSON object."}
 	for _, m := range jsonreply.Members(jsonreply.Get(schema.raw, "properties")) {
 		property := schema.resolved.Schema().Properties[m.Name]
 		if o.Field == "" || property.Description == "" || property.Enum != nil || property.Type != "string" && property.Type != "boolean" {
 			return "Give your answer as one JSON object and nothing else, following this JSON Schema:\n" + string(schema.raw)
 		}
-		words += fmt.Sprintf(" %q is %s.", m.Name, strings.TrimSuffix(property.Description, "."))
+		words = append(words, fmt.Sprintf("%q is %s.", m.Name, strings.TrimSuffix(property.Description, ".")))
 	}
-	return words
+	return strings.Join(words, " ")
 }
 
 func (o *output) formFor(info ModelInfo) form {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/journal"
 	script "github.com/deputy/deputy/runtime/runtimetest"
@@ -22,6 +23,12 @@ func (c client) streamsWith(dir, text string) string {
 	c.t.Helper()
 	want.NoError(c.t, c.service.Recorder().Flush(c.t.Context()))
 	var streams []string
+	// Traces reach their files a little later, so their stream is asked too.
+	for record, err := range c.service.Bus().Read(c.t.Context(), journal.Key{Stream: bus.TraceStream}, 0) {
+		if want.NoError(c.t, err); bytes.Contains(record.Data, []byte(text)) {
+			streams = append(streams, bus.TraceStream)
+		}
+	}
 	want.NoError(c.t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return nil //nolint:nilerr // the server replaces files as it runs
