@@ -49,7 +49,7 @@ func scriptFor(pace string) (s script, plan, answer string) {
 	plan = strings.Join(planned, "")
 	reasoning[0], planned[0] = `{"reasoning":"`+reasoning[0], `","final_answer":"`+planned[0]
 	planned[steps-1] += `"}`
-	s.plan, s.answer = append(reasoning, planned...), reply
+	s.plan, s.answer = slices.Concat(reasoning, planned), reply
 	return s, plan, strings.Join(reply, "")
 }
 
