@@ -3,8 +3,6 @@ package wire
 import (
 	"slices"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Body is JSON text under construction. Its methods take the literal text that goes before their value.
@@ -18,7 +16,7 @@ func (b *Body) Raw(text string) *Body {
 
 // String adds a string. Invalid UTF-8 becomes U+FFFD.
 func (b *Body) String(before, text string) *Body {
-	b.Bytes, _ = jsontext.AppendQuote(append(b.Bytes, before...), text)
+	b.Bytes = appendQuote(append(b.Bytes, before...), text)
 	return b
 }
 
