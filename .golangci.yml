@@ -53,6 +53,24 @@ linters:
             - pkg: github.com/deputy/deputy/service
             - pkg: github.com/deputy/deputy/server
             - pkg: github.com/deputy/deputy/devtools
+        bus-on-floor-2:
+          files: ["**/plans/**", "**/memory/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
+          deny: [{pkg: github.com/deputy/deputy/bus}]
+        plans-on-floor-2:
+          files: ["**/bus/**", "**/memory/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
+          deny: [{pkg: github.com/deputy/deputy/plans}]
+        memory-on-floor-2:
+          files: ["**/bus/**", "**/plans/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
+          deny: [{pkg: github.com/deputy/deputy/memory}]
+        tools-on-floor-2:
+          files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/models/**", "**/langchain/**", "!$test"]
+          deny: [{pkg: github.com/deputy/deputy/tools}]
+        models-on-floor-2:
+          files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/langchain/**", "!$test"]
+          deny: [{pkg: github.com/deputy/deputy/models}]
+        langchain-on-floor-2:
+          files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/models/**", "!$test"]
+          deny: [{pkg: github.com/deputy/deputy/langchain}]
         floor-3:
           files: ["**/agents/planner/**", "!$test"]
           deny:
