@@ -18,18 +18,18 @@ import (
 )
 
 func TestE2ETheSupportBotExampleCancelsAnOrderAndHandsOff(t *testing.T) {
-	model := script.New(t, script.Call("list_orders", "{}"), script.Call("cancel_order", `{"order":"A-1002"}`), script.Say("It has <b>not</b> shipped."),
-		script.Say("Cancelled."), script.Call("hand_off", `{"summary":"Wants to return the tent."}`))
+	model := script.New(t, script.Call("list_orders", "{}"), script.Call("cancel_order", `{"order":"A-1002"}`), script.Say("It has not shipped."),
+		script.Say("It is <b>cancelled</b>."), script.Call("hand_off", `{"summary":"Wants to return the tent."}`))
 	data := t.TempDir()
 	shop := launch(t, exec.CommandContext(t.Context(), build(t, "examples/supportbot"),
 		"-listen", "127.0.0.1:0", "-data", data, "-model", "vllm/test", "-base-url", modeltest.New(t, model).URL))
 	b := newBrowser(t)
 	b.open(shop.url)
 	b.press("input", "Cancel my stove\r")
-	b.see("#messages", "It has <b>not</b> shipped.")
+	b.see("#messages", "It has not shipped.")
 	b.see("#messages", `"order":"A-1002"`)
 	b.press("input", "approve\r")
-	b.see("#messages", "Cancelled.")
+	b.see("#messages", "It is <b>cancelled</b>.")
 	asked := model.Requests()[3]
 	want.In(t, asked.System, "Acme Outdoor support policy")
 	want.In(t, asked.Messages[len(asked.Messages)-1].Text, `"status":"cancelled"`)
