@@ -30,7 +30,7 @@ func comparisons(effort int) []comparison {
 		return job{Pace: pace, Messages: messages, Turns: turns * effort}
 	}
 	direct, rewriting := job{Pace: lifelike, Messages: 4, Turns: 1, Direct: true}, job{Pace: lifelike, Messages: 4, Turns: 1}
-	waiting := job{Pace: held, Messages: 100, Turns: 2000}
+	waiting := job{Pace: held, Messages: 100, Turns: 500 * effort}
 	both := func(name, unit string, target float64, j job, figure func(figures) float64) comparison {
 		return comparison{name, unit, target, j, j, figure}
 	}
