@@ -78,9 +78,7 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 // a [ConflictError]. With no conversation, or if the same run has just saved another, it
 // creates a plan of its own. One with no user either is never listed under [ForModel].
 func (s *Store) Save(ctx context.Context, origin Origin, head int, title, content string) (Plan, error) {
-	if ctx.Value(authorKey{}) == nil {
-		ctx = WithAuthor(ctx, "planner")
-	}
+	ctx = WithAuthor(ctx, "planner") // not whoever sent the request
 	scope := journal.ScopeOf(ctx)
 	apart := scope.Conversation == ""
 	save := func(r *revision) error {

@@ -100,7 +100,7 @@ func TestAPlanTurnIsAnsweredAndStoredStreamedOrNot(t *testing.T) {
 
 	stored := storedPlans(c)
 	want.Equal(t, "plans: with no conversation id, one each", len(stored), 3)
-	want.Equal(t, "plan", stored[0].Title+"|"+stored[0].Content, "Plan the move|"+thePlan)
+	want.Equal(t, "plan", stored[0].Author+"|"+stored[0].Title+"|"+stored[0].Content, "planner|Plan the move|"+thePlan)
 }
 
 func TestTheFirstWordArrivesWhileThePlannerIsWritingAndDisconnectingStopsIt(t *testing.T) {
