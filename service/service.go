@@ -51,7 +51,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	if s.access, err = newAccess(config); err != nil {
 		return nil, err
 	}
-	if s.bus, err = OpenBus(ctx, config); err != nil {
+	if s.bus, err = openBus(ctx, config); err != nil {
 		return nil, err
 	}
 	s.plans = plans.NewStore(promptLog{s.bus})

@@ -32,8 +32,7 @@ type NATSConfig struct {
 	Token  string `yaml:"-"`
 }
 
-// OpenBus opens the configured store alone.
-func OpenBus(ctx context.Context, config Config) (*bus.Bus, error) {
+func openBus(ctx context.Context, config Config) (*bus.Bus, error) {
 	n := config.NATS
 	settings := bus.Config{
 		URL: n.URL, Namespace: n.Namespace, Replicas: n.Replicas,
