@@ -31,8 +31,10 @@ require (
 
 require (
 	github.com/chromedp/cdproto v0.162.7
+	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/tmc/langchaingo v0.1.14
 	golang.org/x/sync v0.25.0
+	golang.org/x/term v0.48.0
 	golang.org/x/time v0.16.0
 )
 

@@ -20,10 +20,10 @@ import (
 )
 
 // exercise runs text, a tool round and a response format through each wire format.
-func exercise(t *testing.T, name, baseURL string) {
+func exercise(t *testing.T, name, baseURL, key string) {
 	for _, wire := range wires {
 		t.Run(wire, func(t *testing.T) {
-			model := open(t, models.Config{Name: name, BaseURL: baseURL, APIKey: "dummy-key", Profile: models.Profile{Wire: wire}})
+			model := open(t, models.Config{Name: name, BaseURL: baseURL, APIKey: key, Profile: models.Profile{Wire: wire}})
 			request := &runtime.Request{
 				Messages: []runtime.Message{runtime.User("What is the weather in Paris?")},
 				Tools:    []runtime.ToolSpec{{Name: "weather", Description: "Get a city's weather.", Parameters: []byte(citySchema)}},
@@ -54,12 +54,15 @@ func exercise(t *testing.T, name, baseURL string) {
 }
 
 func TestE2ELlamaServer(t *testing.T) {
+	program, err := localmodel.Program(t.Context(), localmodel.Config{}, "llama-server", "llama.cpp")
+	want.NoError(t, err)
+	t.Setenv("PATH", filepath.Dir(program)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	server, err := localmodel.Start(t.Context(), localmodel.Config{Model: localmodel.Small})
 	want.NoError(t, err)
 	defer server.Close()
-	exercise(t, server.Model, server.BaseURL)
+	exercise(t, server.Model, server.BaseURL, server.Key)
 
-	model := open(t, models.Config{Name: server.Model, BaseURL: server.BaseURL})
+	model := open(t, models.Config{Name: server.Model, BaseURL: server.BaseURL, APIKey: server.Key})
 	long := &runtime.Request{Messages: []runtime.Message{runtime.User(strings.Repeat("word ", 2*server.ContextWindow))}}
 	_, err = model.Generate(t.Context(), long, func(string) {})
 	want.Error(t, err, runtime.ErrOverflow)
@@ -145,5 +148,5 @@ func TestE2EOllama(t *testing.T) {
 		t.Logf("fitted: %d tokens read, %q", result.Usage.Input, result.Text)
 		want.In(t, strings.ReplaceAll(result.Text, ",", ""), "7341")
 	})
-	exercise(t, "ollama/small", baseURL)
+	exercise(t, "ollama/small", baseURL, "dummy-key")
 }

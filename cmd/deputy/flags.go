@@ -23,7 +23,7 @@ type flags struct {
 	BaseURL      string `env:"DEPUTY_BASE_URL" placeholder:"URL" help:"Base URL of both models, with its version."`
 	Delivery     string `env:"DEPUTY_DELIVERY" placeholder:"show|relay" help:"Show the plan as it is written, or have the root word it."`
 	Local        bool   `env:"DEPUTY_LOCAL" help:"With no model configured, download and run an open one."`
-	LocalModel   string `env:"DEPUTY_LOCAL_MODEL" placeholder:"NAME" help:"Which one: qwen3-1.7b or granite-4.0-350m."`
+	LocalModel   string `env:"DEPUTY_LOCAL_MODEL" placeholder:"NAME" help:"Which one: smollm3-3b, granite-4.0-350m or qwen3-1.7b."`
 	Data         string `env:"DEPUTY_DATA" placeholder:"DIR" help:"Data directory. The default is in the user's state folder."`
 	NATS         string `env:"DEPUTY_NATS" name:"nats" placeholder:"URL" help:"External NATS server to use instead."`
 	Verbose      bool   `env:"DEPUTY_VERBOSE" short:"v" help:"Log each step of a run."`
@@ -79,7 +79,7 @@ func (f flags) withModel(ctx context.Context, term console, config service.Confi
 			return err
 		}
 		defer local.Close()
-		config.Model = models.Config{Name: local.Model, BaseURL: local.BaseURL, ContextWindow: local.ContextWindow, Thinking: models.ThinkingTagged}
+		config.Model = models.Config{Name: local.Model, BaseURL: local.BaseURL, APIKey: local.Key, ContextWindow: local.ContextWindow, Thinking: models.ThinkingTagged}
 	}
 	for _, observer := range config.Go.Observers {
 		defer observer.Flush()

@@ -1,4 +1,4 @@
-// Package localmodel runs a small open chat model on this machine. It gets llama-server from PATH or
+// Package localmodel runs a small open chat model on this machine. It gets an engine from PATH or
 // conda-forge and the model from Hugging Face, and keeps both in the user's cache folder.
 package localmodel
 
@@ -18,7 +18,7 @@ import (
 type Config struct {
 	// Progress receives lines for a person to read. The default discards them.
 	Progress io.Writer
-	// Model is [Default] or [Small]. When empty it is Default, or Small if Default cannot be had.
+	// Model names one of those on offer. When empty it is Default, or Small if Default cannot be had.
 	Model string
 	// CacheDir holds programs and models. The default is "deputy" in the user's cache folder.
 	CacheDir string

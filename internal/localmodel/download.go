@@ -5,26 +5,51 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/deputy/deputy/internal/progress"
 )
 
-// stallLimit is how long the hub may send nothing.
-const stallLimit = time.Minute
+const (
+	// stallLimit is how long the hub may send nothing.
+	stallLimit = time.Minute
+	// bytesPerMinute is what a line of 100 Mbit/s carries.
+	bytesPerMinute = 750e6
+)
 
-// download saves one file of a hub repository at path.
-func (c Config) download(ctx context.Context, repo, revision, name, path string) error {
+var errNotCarried = errors.New("the hub does not serve it")
+
+// fetch saves each file of a source, under one progress bar. It says nothing of a source that the hub lacks.
+func (c Config) fetch(ctx context.Context, from source, pathOf func(file string) string) error {
+	bar := progress.New(c.Progress, from.bytes)
+	defer bar.Close()
+	announce := sync.OnceFunc(func() {
+		c.sayf("Downloading %s, once: %.1f GB, or about %.0f min at 100 Mbit/s", from.repo, float64(from.bytes)/1e9, math.Ceil(float64(from.bytes)/bytesPerMinute))
+	})
+	for _, file := range from.files {
+		if err := c.download(ctx, from, file, pathOf(file), func(n int) { announce(); bar.Add(int64(n)) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c Config) download(ctx context.Context, from source, name, path string, arrived func(bytes int)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(stallLimit, func() { cancel(fmt.Errorf("nothing arrived for %v", stallLimit)) })
 	defer stall.Stop()
 
-	address, err := url.JoinPath(c.Hub, repo, "resolve", revision, name)
+	address, err := url.JoinPath(c.Hub, from.repo, "resolve", from.revision, name)
 	if err != nil {
 		return err
 	}
@@ -37,7 +62,11 @@ func (c Config) download(ctx context.Context, repo, revision, name, path string)
 		return err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
+	switch resp.StatusCode {
+	case http.StatusOK:
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
+		return fmt.Errorf("%w: %s answered %s", errNotCarried, req.URL.Redacted(), resp.Status)
+	default:
 		return fmt.Errorf("%s answered %s", req.URL.Redacted(), resp.Status)
 	}
 
@@ -45,9 +74,8 @@ func (c Config) download(ctx context.Context, repo, revision, name, path string)
 	if err != nil {
 		return err
 	}
-	c.sayf("Downloading %s from %s", name, repo)
 	hash := sha256.New()
-	_, err = io.Copy(io.MultiWriter(file, hash, &meter{cfg: c, stall: stall, total: resp.ContentLength}), resp.Body)
+	_, err = io.Copy(io.MultiWriter(file, hash, meter{stall, arrived}), resp.Body)
 	if err := cmp.Or(err, file.Close()); err != nil {
 		return fmt.Errorf("download %s: %w", name, err)
 	}
@@ -70,20 +98,14 @@ func hubChecksum(resp *http.Response) string {
 	return tag
 }
 
-// A meter puts off the stall timer while bytes arrive, and reports each twentieth of a large file.
+// A meter puts off the stall timer while bytes arrive, and reports them.
 type meter struct {
-	cfg         Config
-	stall       *time.Timer
-	done, total int64
+	stall   *time.Timer
+	arrived func(bytes int)
 }
 
-func (m *meter) Write(p []byte) (int, error) {
-	const megabyte, reports = 1_000_000, 20
+func (m meter) Write(p []byte) (int, error) {
 	m.stall.Reset(stallLimit)
-	before := m.done
-	m.done += int64(len(p))
-	if m.total >= reports*megabyte && m.done*reports/m.total > before*reports/m.total {
-		m.cfg.sayf("  %3d%% of %d MB", m.done*100/m.total, m.total/megabyte)
-	}
+	m.arrived(len(p))
 	return len(p), nil
 }

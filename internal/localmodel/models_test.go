@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -42,15 +41,15 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-func wantModel(t *testing.T, cfg localmodel.Config, name, content string) {
+func wantModel(t *testing.T, cfg localmodel.Config, name string) {
 	t.Helper()
 	path, err := localmodel.ModelFile(t.Context(), cfg)
 	if err != nil {
 		t.Error(err)
 		return
 	}
-	if got, err := os.ReadFile(path); string(got) != content || filepath.Base(path) != name+".gguf" {
-		t.Errorf("%s holds %.40q (%v), want %s with %.40q", path, got, err, name, content)
+	if got, err := os.ReadFile(path); string(got) != weights || filepath.Base(path) != name+".gguf" {
+		t.Errorf("%s holds %.40q (%v), want %s with %.40q", path, got, err, name, weights)
 	}
 }
 
@@ -63,8 +62,8 @@ func ExampleModelFile() {
 	path, err := localmodel.ModelFile(context.Background(), localmodel.Config{Hub: hub.URL, CacheDir: cache, Progress: os.Stdout})
 	fmt.Println(filepath.Base(path), err)
 	// Output:
-	// Downloading Qwen3-1.7B-Q8_0.gguf from Qwen/Qwen3-1.7B-GGUF
-	// qwen3-1.7b.gguf <nil>
+	// Downloading ggml-org/SmolLM3-3B-GGUF, once: 1.9 GB, or about 3 min at 100 Mbit/s
+	// smollm3-3b.gguf <nil>
 }
 
 func TestAModelIsDownloadedOnceHoweverManyAsk(t *testing.T) {
@@ -75,25 +74,28 @@ func TestAModelIsDownloadedOnceHoweverManyAsk(t *testing.T) {
 	})
 	var callers sync.WaitGroup
 	for range 4 {
-		callers.Go(func() { wantModel(t, cfg, localmodel.Default, weights) })
+		callers.Go(func() { wantModel(t, cfg, localmodel.Default) })
 	}
 	callers.Wait()
-	wantModel(t, cfg, localmodel.Default, weights)
+	wantModel(t, cfg, localmodel.Default)
 	if requests.Load() != 1 {
 		t.Errorf("the hub got %d requests, want 1", requests.Load())
 	}
 }
 
-func TestALargeDownloadReportsProgress(t *testing.T) {
-	large := strings.Repeat("x", 20_000_000)
-	cfg := withHub(t, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Length", strconv.Itoa(len(large)))
-		fmt.Fprint(w, large)
+func TestAMirrorWithoutTheReadyFileServesTheOriginal(t *testing.T) {
+	cfg := withHub(t, func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, ".gguf") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		serveWeights(w, r)
 	})
 	var progress strings.Builder
 	cfg.Progress = &progress
-	wantModel(t, cfg, localmodel.Default, large)
-	if got := progress.String(); strings.Count(got, "% of 20 MB") != 20 || !strings.Contains(got, "100%") {
+	onlyOnPath(t, "micromamba", installs("python", `/bin/cp "$6/model-00002-of-00002.safetensors" "$7"`))
+	wantModel(t, cfg, localmodel.Default)
+	if got := progress.String(); strings.Count(got, "Downloading") != 1 || !strings.Contains(got, "6.2 GB") {
 		t.Errorf("progress:\n%s", got)
 	}
 }
@@ -112,7 +114,7 @@ func redirectTo(stored string) http.HandlerFunc {
 }
 
 func TestTheChecksumIsTheHubsNotTheStorageServers(t *testing.T) {
-	wantModel(t, withHub(t, redirectTo(weights)), localmodel.Default, weights)
+	wantModel(t, withHub(t, redirectTo(weights)), localmodel.Default)
 }
 
 func TestABadDownloadIsRefusedAndNotCached(t *testing.T) {
@@ -133,19 +135,19 @@ func TestABadDownloadIsRefusedAndNotCached(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cfg := withHub(t, test.hub)
-			cfg.Model = localmodel.Default
+			cfg.Model = "qwen3-1.7b" // which is never converted
 			_, err := localmodel.ModelFile(t.Context(), cfg)
 			wantError(t, err, test.want)
 
 			cfg.Hub = withHub(t, serveWeights).Hub
-			wantModel(t, cfg, localmodel.Default, weights)
+			wantModel(t, cfg, cfg.Model)
 		})
 	}
 }
 
 func TestTheSmallModelStandsInAndSaysWhy(t *testing.T) {
 	cfg := withHub(t, func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/Qwen/") {
+		if strings.Contains(r.URL.Path, "SmolLM3") {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
@@ -154,13 +156,13 @@ func TestTheSmallModelStandsInAndSaysWhy(t *testing.T) {
 	var progress strings.Builder
 	cfg.Progress = &progress
 	onlyOnPath(t, "micromamba", installs("python", `/bin/cp "$6/model.safetensors" "$7"`))
-	wantModel(t, cfg, localmodel.Small, weights)
+	wantModel(t, cfg, localmodel.Small)
 	if got := progress.String(); !strings.Contains(got, "Falling back to granite") || !strings.Contains(got, "403 Forbidden") {
 		t.Errorf("progress:\n%s", got)
 	}
 
 	cfg.Hub = withHub(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }).Hub
-	wantModel(t, cfg, localmodel.Small, weights)
+	wantModel(t, cfg, localmodel.Small)
 }
 
 func TestCancellingADownloadDoesNotFallBack(t *testing.T) {

@@ -2,6 +2,7 @@ package localmodel
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -10,32 +11,48 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
 
-const contextWindow = 8192
+// These suit a small model on a few CPU cores. docs/local-model.md gives the reasons.
+const (
+	contextWindow = 8192
+	temperature   = 0.2
+	maxReply      = 2048
+)
 
-// tuning suits a small model on a few CPU cores. docs/local-model.md gives the reasons.
-var tuning = []string{
-	"--ctx-size", strconv.Itoa(contextWindow),
-	"--parallel", "1",
-	"--cache-ram", "1024",
-	"--jinja",
-	"--reasoning", "off",
-	"--temp", "0.2",
-	"--n-predict", "2048",
-	"--no-slots",
-	"--no-webui",
+// An engine is a program that serves a GGUF file.
+type engine struct {
+	provider, healthPath string
+	// command returns the arguments and the environment that start it.
+	command func(job) (args, env []string)
+	// load, if set, hands the model to the running engine.
+	load func(context.Context, job) error
 }
 
-// A Server is a running llama-server.
+// job is what an engine is to serve, and where.
+type job struct{ name, file, port, key, cacheDir string }
+
+func (j job) url() string { return "http://127.0.0.1:" + j.port }
+
+// findEngine prefers what the user has. It never installs conda-forge's llama.cpp, which is built without vector instructions.
+func findEngine(ctx context.Context, cfg Config) (program string, _ engine, err error) {
+	if program, err = exec.LookPath("llama-server"); err == nil {
+		return program, llamaServer, nil
+	}
+	program, err = Program(ctx, cfg, "ollama", "ollama=*=cpu*")
+	return program, ollama, err
+}
+
+// A Server is a running engine.
 type Server struct {
-	// Model is the name to open, such as "llamacpp/qwen3-1.7b".
+	// Model is the name to open, such as "ollama/smollm3-3b".
 	Model string
 	// BaseURL is the OpenAI-compatible API, on a loopback port. It ends in /v1.
 	BaseURL string
+	// Key is made for this run. Ollama has no keys, and ignores it.
+	Key string
 	// ContextWindow is how many tokens a prompt and its reply may take together.
 	ContextWindow int
 
@@ -44,14 +61,14 @@ type Server struct {
 	state    *os.ProcessState // set before exited is closed
 }
 
-// Start fetches what is missing, starts llama-server and returns once the model is loaded.
+// Start fetches what is missing, starts an engine and returns once the model is loaded.
 // ctx bounds only that: the server runs until Close, or until this process ends in any way.
 func Start(ctx context.Context, cfg Config) (*Server, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	program, err := Program(ctx, cfg, "llama-server", "llama.cpp")
+	program, engine, err := findEngine(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -63,23 +80,26 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	name := strings.TrimSuffix(filepath.Base(file), ".gguf")
-	cfg.sayf("Starting %s", name)
+	j := job{name: strings.TrimSuffix(filepath.Base(file), ".gguf"), file: file, port: port, key: rand.Text(), cacheDir: cfg.CacheDir}
+	cfg.sayf("Starting %s on %s", j.name, filepath.Base(program))
 
 	// The log has no name, so nothing is left behind however this process ends.
-	log, err := os.CreateTemp("", "llama-server")
+	log, err := os.CreateTemp("", "deputy-engine")
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 	_ = os.Remove(log.Name())
 
-	server := &Server{Model: "llamacpp/" + name, BaseURL: "http://127.0.0.1:" + port + "/v1", ContextWindow: contextWindow}
-	args := []string{program, "--model", file, "--alias", name, "--host", "127.0.0.1", "--port", port}
-	if err := server.launch(append(args, tuning...), log); err != nil {
+	server := &Server{Model: engine.provider + "/" + j.name, BaseURL: j.url() + "/v1", Key: j.key, ContextWindow: contextWindow}
+	args, env := engine.command(j)
+	if err := server.launch(append([]string{program}, args...), env, log); err != nil {
 		return nil, fmt.Errorf("start %s: %w", program, err)
 	}
-	if err := server.awaitReady(ctx); err != nil {
+	if err = server.awaitReady(ctx, j.url()+engine.healthPath); err == nil && engine.load != nil {
+		err = engine.load(ctx, j)
+	}
+	if err != nil {
 		server.Close()
 		output, _ := io.ReadAll(io.NewSectionReader(log, 0, 1<<20))
 		return nil, fmt.Errorf("start %s: %w\n%s", program, err, output)
@@ -98,11 +118,13 @@ func (s *Server) Close() error {
 // parent is killed, on macOS too, which has no parent-death signal.
 const tether = `exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@"`
 
-func (s *Server) launch(command []string, log *os.File) error {
+func (s *Server) launch(command, env []string, log *os.File) error {
 	cmd := exec.Command("/bin/sh", append([]string{"-c", tether, "sh"}, command...)...)
 	cmd.Stdout, cmd.Stderr = log, log
-	// Settings meant for the user's own llama-server, such as an API key, would break this one.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "LLAMA_") })
+	// Settings meant for the user's own server, such as an API key, would break this one.
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "LLAMA_") || strings.HasPrefix(entry, "OLLAMA_")
+	}), env...)
 	if err := ownProcessGroup(cmd); err != nil {
 		return err
 	}
@@ -122,8 +144,8 @@ func (s *Server) launch(command []string, log *os.File) error {
 	return nil
 }
 
-func (s *Server) awaitReady(ctx context.Context) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.BaseURL+"/health", nil)
+func (s *Server) awaitReady(ctx context.Context, health string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, health, nil)
 	if err != nil {
 		return err
 	}

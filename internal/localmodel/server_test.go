@@ -78,7 +78,7 @@ func TestTheServerRunsUntilClosed(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	if server.Model != "llamacpp/qwen3-1.7b" || !strings.HasPrefix(server.BaseURL, "http://127.0.0.1:") {
+	if server.Model != "llamacpp/smollm3-3b" || !strings.HasPrefix(server.BaseURL, "http://127.0.0.1:") {
 		t.Errorf("got %+v", server)
 	}
 	wantStoppedBy(t, server.BaseURL, server.Close)
@@ -108,7 +108,7 @@ func TestAServerThatFailsToStartIsQuoted(t *testing.T) {
 
 func TestCancellingAStartEndsIt(t *testing.T) {
 	cfg := withHub(t, serveWeights)
-	wantModel(t, cfg, localmodel.Default, weights)
+	wantModel(t, cfg, localmodel.Default)
 	onlyOnPath(t, "llama-server", "exec /bin/sleep 600")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -1,4 +1,4 @@
-"""Writes a dense Granite 4.0 checkpoint as 8-bit GGUF: granite.py FOLDER OUTPUT.
+"""Writes a SmolLM3 or dense Granite 4.0 checkpoint as GGUF: convert.py FOLDER OUTPUT QUANTIZATION.
 
 It needs only llama.cpp's gguf library, where llama.cpp's general converter needs PyTorch.
 """
@@ -10,9 +10,11 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-folder, output = map(Path, sys.argv[1:])
+folder, output, quantization = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 config = json.loads((folder / "config.json").read_bytes())
 layers, heads, kv_heads = (config[f"num_{key}"] for key in ("hidden_layers", "attention_heads", "key_value_heads"))
+# llama.cpp's names for the architecture and for the tokenizer's splitting rule
+architecture, splitting = {"smollm3": ("smollm3", "smaug-bpe"), "granitemoehybrid": ("granite", "dbrx")}[config["model_type"]]
 
 
 def bfloat16_tensors(path):
@@ -36,20 +38,21 @@ def in_llama_layout(name, weights):
     return [(name.replace("shared_mlp.output_linear", "mlp.down_proj"), weights)]
 
 
-writer = gguf.GGUFWriter(output, "granite")
-writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+writer = gguf.GGUFWriter(output, architecture)
+writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantization}"])
 writer.add_block_count(layers)
 writer.add_head_count(heads)
 writer.add_head_count_kv(kv_heads)
 writer.add_context_length(config["max_position_embeddings"])
 writer.add_embedding_length(config["hidden_size"])
-writer.add_feed_forward_length(config["shared_intermediate_size"])
+writer.add_feed_forward_length(config.get("shared_intermediate_size", config["intermediate_size"]))
 writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 writer.add_rope_freq_base(config["rope_theta"])
-writer.add_attention_scale(config["attention_multiplier"])
-writer.add_embedding_scale(config["embedding_multiplier"])
-writer.add_residual_scale(config["residual_multiplier"])
-writer.add_logit_scale(config["logits_scaling"])
+if architecture == "granite":
+    writer.add_attention_scale(config["attention_multiplier"])
+    writer.add_embedding_scale(config["embedding_multiplier"])
+    writer.add_residual_scale(config["residual_multiplier"])
+    writer.add_logit_scale(config["logits_scaling"])
 
 tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
 tokens = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
@@ -57,17 +60,19 @@ for added in tokenizer["added_tokens"]:
     tokens[added["id"]] = added["content"], gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
 texts, kinds = zip(*(tokens[index] for index in range(config["vocab_size"])))
 writer.add_tokenizer_model("gpt2")
-writer.add_tokenizer_pre("dbrx")  # llama.cpp's name for the splitting rule that Granite 4.0 uses
+writer.add_tokenizer_pre(splitting)
 writer.add_token_list(texts)
 writer.add_token_types(kinds)
 gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
 writer.add_chat_template((folder / "chat_template.jinja").read_text("utf-8"))
 
-gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GRANITE, layers)
-for tensor in bfloat16_tensors(folder / "model.safetensors"):
-    for name, weights in in_llama_layout(*tensor):
-        kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(gguf_names.get_name(name, [".weight"]), gguf.quantize(weights, kind), raw_dtype=kind)
+gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
+for shard in sorted(folder.glob("*.safetensors")):
+    for tensor in bfloat16_tensors(shard):
+        for name, weights in in_llama_layout(*tensor):
+            # The embeddings are also the output layer, which suffers most from rounding.
+            kind = gguf.GGMLQuantizationType["F32" if weights.ndim == 1 else "Q8_0" if "embed" in name else quantization]
+            writer.add_tensor(gguf_names.get_name(name, [".weight"]), gguf.quantize(weights, kind), raw_dtype=kind)
 
 writer.write_header_to_file()
 writer.write_kv_data_to_file()
