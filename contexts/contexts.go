@@ -14,6 +14,7 @@ import (
 // Priorities of Deputy's own contexts. A higher one comes first and is kept longer.
 const (
 	PriorityDefault    = 50
+	PriorityDate       = 1 // so that it never displaces a context of yours
 	PriorityMemory     = 55
 	PriorityPlan       = 80
 	PriorityAssignment = 95

@@ -62,7 +62,7 @@ func shopModel(ctx context.Context, request *runtime.Request, stream func(string
 	case last.Role == runtime.RoleTool:
 		step = script.Say("Tell me if you would like to change anything.")
 	case strings.Contains(last.Text, "order"):
-		step = script.Call("lookup", fmt.Sprintf(`{"order":%q}`, last.Text))
+		step = script.Call("lookup", fmt.Sprintf(`{"order":%q}`, want.Undated(last.Text)))
 	case strings.Contains(last.Text, "plan"):
 		step = script.Call("plan", `{"task":"Roll out SSO to 40 users"}`)
 	}

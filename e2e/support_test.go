@@ -104,7 +104,7 @@ func (p *process) spoken(conversation string) (texts []string) {
 // clerk is a model that calls the tool which a message starts with, and then repeats the message.
 func clerk(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
 	turns := runtime.UserTurns(request.Messages)
-	said, _, _ := strings.Cut(turns[len(turns)-1], "\n\n##")
+	said, _, _ := strings.Cut(want.Undated(turns[len(turns)-1]), "\n\n##")
 	if tool, _, _ := strings.Cut(said, " "); (tool == "refund" || tool == "cancel") && request.Messages[len(request.Messages)-1].Role == runtime.RoleUser {
 		return script.Call(tool, "{}")(ctx, request, stream)
 	}
@@ -117,7 +117,7 @@ type held struct{ reached, release, cancelled chan struct{} }
 func hold() held { return held{make(chan struct{}, 9), make(chan struct{}), make(chan struct{}, 9)} }
 
 func (h held) clerk(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
-	if strings.HasSuffix(request.Messages[len(request.Messages)-1].Text, "slow") {
+	if strings.HasSuffix(want.Undated(request.Messages[len(request.Messages)-1].Text), "slow") {
 		h.reached <- struct{}{}
 		select {
 		case <-h.release:

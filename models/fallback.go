@@ -107,7 +107,7 @@ func (r *router) Generate(ctx context.Context, request *runtime.Request, stream 
 // group is models of which any may answer.
 type group []runtime.Model
 
-// Info is safe for whichever answers, and has the name of the first.
+// Info is safe for whichever answers. The name and Guided are those of the first, so that a small spare does not slow a strong model.
 func (g group) Info(ctx context.Context) runtime.ModelInfo {
 	all := g[0].Info(ctx)
 	for _, model := range g[1:] {

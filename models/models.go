@@ -116,6 +116,9 @@ func (c *Config) target() (*target, error) {
 	if name == "openrouter" && markedForCache.MatchString(model) {
 		p.CacheMarkers = yes
 	}
+	if p.personal && smallModels.MatchString(model) {
+		p.ToolCalls = callsGuided
+	}
 	t.profile = c.Profile.over(p.over(compatible))
 	return t, nil
 }
@@ -153,7 +156,7 @@ func (t *target) endpoint() (wire.Endpoint, error) {
 		Header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"deputy"}},
 		Key:    key, KeyAdvice: advice, DownAdvice: "check the base URL, and that the server is up",
 		HTTP: t.HTTPClient, Retries: valueOr(t.Retries, 2), IdleTimeout: cmp.Or(t.IdleTimeout, 5*time.Minute),
-		Thinking: t.thinking(), Window: t.ContextWindow,
+		Thinking: t.thinking(), Window: t.ContextWindow, Guided: t.profile.ToolCalls == callsGuided,
 	}
 	if t.provider.start != "" {
 		e.DownAdvice = fmt.Sprintf("start it with `%s`, or correct the base URL", t.provider.start)

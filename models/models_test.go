@@ -193,3 +193,24 @@ func TestOllamaIsNeverSentMoreThanItsWindow(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, "requests", chats.Load(), 1)
 }
+
+func TestAnthropicIsSentNoBoundsThatItRefuses(t *testing.T) {
+	server := serve(t, "", fail(400, "", "no"))
+	server.config.Name = "anthropic/claude-opus-4-7"
+	const object = `{"type":"object","additionalProperties":false,"required":["maxItems"],"properties":{"maxItems":%s}}`
+	schema := fmt.Sprintf(object, `{"anyOf":[{"type":"array","minItems":3,"maxItems":5,"items":{"type":"string","maxLength":9}}]}`)
+	_, _ = call(t, open(t, server.config), &runtime.Request{Messages: []runtime.Message{runtime.User("Hi")}, Format: &runtime.Format{Name: "x", Schema: []byte(schema)}})
+	want.In(t, server.sent()[0], fmt.Sprintf(object, `{"anyOf":[{"type":"array","minItems":1,"items":{"type":"string"}}]}`))
+}
+
+func TestOnlySmallModelsOnPersonalServersAreGuidedByDefault(t *testing.T) {
+	for name, guided := range map[string]bool{
+		"ollama/smollm3": true, "ollama/qwen3:1.7b": true, "llamacpp/granite-4.0-350m": true,
+		"ollama/qwen3": false, "ollama/qwen3:30b-a3b": false, "ollama/llama2:13b": false, "vllm/smollm3-3b": false,
+	} {
+		want.Equal(t, name, open(t, models.Config{Name: name}).Info(t.Context()).Guided, guided)
+		for calls, guided := range map[string]bool{"guided": true, "native": false} {
+			want.Equal(t, name+" "+calls, open(t, models.Config{Name: name, Profile: models.Profile{ToolCalls: calls}}).Info(t.Context()).Guided, guided)
+		}
+	}
+}

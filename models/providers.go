@@ -28,6 +28,8 @@ type Profile struct {
 	ReasoningEcho string `yaml:"reasoning_echo"`
 	// MessageShape is "standard", "mistral" or "no_system".
 	MessageShape string `yaml:"message_shape"`
+	// ToolCalls is "native", or "guided" for a model that is unreliable with them: see [runtime.ModelInfo.Guided].
+	ToolCalls string `yaml:"tool_calls"`
 
 	// Temperature says whether one may be sent.
 	Temperature *bool `yaml:"temperature"`
@@ -45,6 +47,9 @@ const (
 	wireChat      = "chat"
 	wireResponses = "responses"
 	wireMessages  = "messages"
+
+	callsNative = "native"
+	callsGuided = "guided"
 )
 
 var formats = map[string]wire.Format{wireChat: chat.Format, wireResponses: responses.Format, wireMessages: messages.Format}
@@ -56,6 +61,8 @@ type provider struct {
 	start string
 	// tagged is set if, at its own address, no reply begins inside a thought.
 	tagged bool
+	// personal is set for the servers that people run small models on.
+	personal bool
 }
 
 var (
@@ -92,9 +99,9 @@ var (
 		"sambanova": {baseURL: "https://api.sambanova.ai/v1", keyEnv: "SAMBANOVA_API_KEY"},
 		"mistral": {baseURL: "https://api.mistral.ai/v1", keyEnv: "MISTRAL_API_KEY", tagged: true,
 			Profile: Profile{MessageShape: wire.ShapeMistral, ReasoningEcho: wire.EchoNone, StreamUsage: no}},
-		"ollama":   {baseURL: "http://localhost:11434/v1", keyEnv: "OLLAMA_API_KEY", start: "ollama serve"},
+		"ollama":   {baseURL: "http://localhost:11434/v1", keyEnv: "OLLAMA_API_KEY", start: "ollama serve", personal: true},
 		"vllm":     {baseURL: "http://localhost:8000/v1", keyEnv: "VLLM_API_KEY", start: "vllm serve"},
-		"llamacpp": {baseURL: "http://localhost:8080/v1", keyEnv: "LLAMA_API_KEY", start: "llama-server"},
+		"llamacpp": {baseURL: "http://localhost:8080/v1", keyEnv: "LLAMA_API_KEY", start: "llama-server", personal: true},
 	}
 
 	// nativeThinkers are the hosted models that reason apart from their text.
@@ -102,6 +109,8 @@ var (
 		`claude-[a-z]+-(4[.-][6-9]|[5-9])\b)`)
 	// plainSpeakers never begin inside a thought, whoever serves them.
 	plainSpeakers = regexp.MustCompile(`(^|/)(gpt-[3-9]|claude-|gemini-)`)
+	// smallModels have under four billion parameters, by their names. In "30b-a3b" the second figure is not the size.
+	smallModels = regexp.MustCompile(`(?i)smollm|(^|[-_:/])([0-3](\.\d+)?b|\d{2,3}m)($|[-_:.])`)
 	// markedForCache are the models behind OpenRouter that cache only on request.
 	markedForCache = regexp.MustCompile(`^anthropic/`)
 )
@@ -115,6 +124,7 @@ func (p Profile) over(base Profile) Profile {
 		Wire: cmp.Or(p.Wire, base.Wire), KeyHeader: cmp.Or(p.KeyHeader, base.KeyHeader),
 		StructuredOutput: cmp.Or(p.StructuredOutput, base.StructuredOutput), TokenField: cmp.Or(p.TokenField, base.TokenField),
 		ReasoningEcho: cmp.Or(p.ReasoningEcho, base.ReasoningEcho), MessageShape: cmp.Or(p.MessageShape, base.MessageShape),
+		ToolCalls:   cmp.Or(p.ToolCalls, base.ToolCalls),
 		Temperature: cmp.Or(p.Temperature, base.Temperature), FormatWithTools: cmp.Or(p.FormatWithTools, base.FormatWithTools),
 		StreamFormat: cmp.Or(p.StreamFormat, base.StreamFormat), StreamUsage: cmp.Or(p.StreamUsage, base.StreamUsage),
 		CacheMarkers: cmp.Or(p.CacheMarkers, base.CacheMarkers),
@@ -127,6 +137,7 @@ func (p Profile) check() error {
 		oneOf("profile.structured_output", p.StructuredOutput, wire.JSONSchema, wire.JSONObject, wire.Prompt),
 		oneOf("profile.token_field", p.TokenField, wire.MaxTokens, wire.MaxCompletionTokens),
 		oneOf("profile.reasoning_echo", p.ReasoningEcho, wire.EchoReceived, wire.EchoReasoning, wire.EchoContent, wire.EchoSignature, wire.EchoNone),
+		oneOf("profile.tool_calls", p.ToolCalls, callsNative, callsGuided),
 		oneOf("profile.message_shape", p.MessageShape, wire.ShapeStandard, wire.ShapeMistral, wire.ShapeNoSystem),
 	)
 }

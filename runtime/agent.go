@@ -24,6 +24,8 @@ type Config struct {
 	Tools    []Tool
 	// Output asks for a JSON object instead of free text.
 	Output *Output
+	// Prepare returns the conversation to work on, before the first model call. It may [Consult] the model.
+	Prepare func(ctx context.Context, history []Message) ([]Message, error)
 
 	Settings Settings
 	Limits   Limits
@@ -44,6 +46,7 @@ type Agent struct {
 	config Config
 	tools  map[string]*Tool // by the name that the model sees
 	specs  []ToolSpec
+	menu   string // the tools, in words for a guided model
 	output *output
 }
 
@@ -80,6 +83,7 @@ func (a *Agent) build() (err error) {
 			return err
 		}
 	}
+	a.menu = a.describeTools()
 	if c.Output != nil {
 		a.output, err = newOutput(*c.Output)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/deputy/deputy/contexts"
@@ -17,15 +16,20 @@ type turn struct {
 	last       Stop // why there will be no call after this one
 	retried    bool
 	correction []Message
+	// noTools asks a guided model for its answer, and question for its decision, which the user does not see.
+	noTools  bool
+	question *question
 }
 
 // answer is a reply as the loop reads it: its Text is what the user may see.
 type answer struct {
 	Reply
-	stop  Stop
-	shown bool
-	flaw  error  // why it is no answer
-	echo  string // what may be quoted back to the model
+	stop    Stop
+	shown   bool
+	final   bool       // the turn ends if its calls show something
+	written []ToolCall // the calls in its text
+	flaw    error      // why it is no answer
+	echo    string     // what may be quoted back to the model
 }
 
 func (a *answer) correction() []Message {
@@ -50,7 +54,12 @@ func (r *run) ask(next turn) (*answer, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		reply, err := r.generate(call)
+		var reply *answer
+		if next.question != nil {
+			reply, err = r.consult(call)
+		} else {
+			reply, err = r.generate(call)
+		}
 		if !errors.Is(err, ErrOverflow) || reply.shown || attempt == maxOverflows {
 			return reply, err
 		}
@@ -69,16 +78,31 @@ func (r *run) tighten(request *Request, overflow error) {
 	}
 }
 
-func (r *run) generate(call ModelCall) (*answer, error) {
+// send reports the start of a model call, makes it and accounts for it. The caller reports its end.
+func (r *run) send(call *ModelCall, stream func(string)) (Reply, error) {
 	r.calls++
 	call.Number = r.calls
 	request, public := call.Request, *call.Request
 	public.Messages = withoutState(public.Messages)
 	call.Request, call.History = &public, withoutState(call.History)
 	start := r.event(ModelStart)
-	start.Model = new(call)
+	start.Model = new(*call)
 	r.emit(start)
 
+	reply, err := r.agent.config.Model.Generate(r.ctx, request, func(chunk string) {
+		if call.FirstText == 0 {
+			call.FirstText = time.Since(start.Time)
+		}
+		stream(chunk)
+	})
+	err = cmp.Or(r.ctx.Err(), err)
+	r.account(request, &reply, err)
+	call.Duration = time.Since(start.Time)
+	return reply, err
+}
+
+// generate makes a call whose text is for the user.
+func (r *run) generate(call ModelCall) (*answer, error) {
 	reply := &answer{stop: StopAnswered}
 	show := func(text string) {
 		if text != "" {
@@ -88,43 +112,19 @@ func (r *run) generate(call ModelCall) (*answer, error) {
 			reply.shown = true
 		}
 	}
-	reader := r.agent.output.newReader()
+	reader := r.newReader(call.Request)
 	var err error
-	reply.Reply, err = r.agent.config.Model.Generate(r.ctx, request, func(chunk string) {
-		if call.FirstText == 0 {
-			call.FirstText = time.Since(start.Time)
-		}
-		show(reader.write(chunk))
-	})
-	err = cmp.Or(r.ctx.Err(), err)
-	r.account(request, &reply.Reply, err)
-	if len(request.Tools) == 0 {
+	reply.Reply, err = r.send(&call, func(chunk string) { show(reader.write(chunk)) })
+	if len(call.Request.Tools) == 0 {
 		reply.Calls = nil
 	}
-	if reader != nil {
-		r.result.Output = reader.finish(r.ctx, reply, err == nil && len(reply.Calls) == 0, show)
-	} else {
-		r.judgeText(reply)
-	}
+	r.result.Output = reader.finish(reply, len(call.Request.Tools) > 0, err == nil, show)
 	if err == nil && reply.flaw == nil && reply.shown {
 		r.said = append(r.said, reply.Text)
 	}
-	call.Reply, call.Duration = reply.Reply, time.Since(start.Time)
+	call.Reply = reply.Reply
 	r.emitModelEnd(call, cmp.Or(err, reply.flaw))
 	return reply, err
-}
-
-func (r *run) judgeText(reply *answer) {
-	blank := strings.TrimSpace(reply.Text) == "" && len(reply.Calls) == 0
-	switch {
-	case blank && len(r.unrecorded) > 0: // a tool has answered for it
-	case blank && reply.Truncated:
-		reply.flaw = ErrTruncated
-	case blank:
-		reply.flaw = errors.New("it held no text")
-	case reply.Truncated:
-		reply.stop = StopTruncated
-	}
 }
 
 // account charges a call to the limits. One whose usage is unknown is charged an estimate.

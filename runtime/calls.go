@@ -49,7 +49,7 @@ func (r *run) callTools(reply *answer) (ended Stop, repeating bool, err error) {
 
 	err = r.ctx.Err()
 	for _, c := range calls {
-		if c.ends {
+		if c.ends || reply.final && c.heard {
 			ended = cmp.Or(ended, c.stop)
 		}
 		if c.err != nil && c.heard {

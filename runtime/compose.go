@@ -25,7 +25,16 @@ func (r *run) compose(next turn) (ModelCall, error) {
 		request.Tools = nil
 		closing = append(slices.Clip(closing), Message{Role: RoleUser, Text: lastCallNote, origin: instruction})
 	}
-	if out := r.agent.output; out != nil {
+	if info.Guided && request.Temperature == nil {
+		request.Temperature = new(guidedTemperature)
+	}
+	if next.noTools {
+		request.Tools = nil
+	}
+	if q := next.question; q != nil {
+		request.Tools, request.Format, request.Temperature = nil, q.format, new(0.0)
+		instructions, closing = paragraphs(instructions, r.agent.menu), []Message{{Role: RoleUser, Text: q.text, origin: instruction}}
+	} else if out := r.agent.output; out != nil {
 		form := out.formFor(info)
 		request.wantsJSON, instructions = true, paragraphs(instructions, form.description)
 		if next.correction != nil && !info.FormatWithTools {
@@ -55,7 +64,10 @@ func (r *run) compose(next turn) (ModelCall, error) {
 	if slices.Contains(cuts, contexts.Dropped) {
 		request.System = paragraphs(request.System, leftOutNote)
 	}
-	request.Messages = portable(fitted, prompt.Volatile)
+	if info.Guided {
+		fitted = asReports(fitted)
+	}
+	request.Messages = portable(fitted, prompt.Volatile, info.Guided)
 	return ModelCall{Name: info.Name, Request: request, Contexts: prompt.Report, History: history, Cuts: cuts}, nil
 }
 

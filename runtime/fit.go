@@ -64,7 +64,7 @@ type fitting struct {
 func newFitting(history []Message, estimate contexts.Estimator) *fitting {
 	f := &fitting{history: history, estimate: estimate, units: make([]unit, 0, len(history))}
 	newestUser := len(history) - 1
-	for newestUser >= 0 && !history[newestUser].fromUser() {
+	for newestUser >= 0 && !history[newestUser].FromUser() {
 		newestUser--
 	}
 	for from := 0; from < len(history); {

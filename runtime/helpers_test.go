@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.uber.org/goleak"
 
+	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -88,7 +89,7 @@ func allText(request *runtime.Request) string {
 	for _, m := range request.Messages {
 		texts = append(texts, m.Text)
 	}
-	return strings.Join(texts, "\n")
+	return want.Undated(strings.Join(texts, "\n"))
 }
 
 func encode(t testing.TB, request *runtime.Request) string {

@@ -63,7 +63,10 @@ func TestAFittedHistoryIsValidAtEveryBudget(t *testing.T) {
 				if fits = true; err != nil || !strings.Contains(allText(request), "NEWEST") {
 					rt.Fatalf("budget %d: error %v, request %+v", budget, err, request)
 				}
-				// Joining neighbours and opening or closing the transcript add a few tokens.
+				// Joining neighbours and opening or closing the transcript add a few tokens. The date is a context.
+				for i, m := range request.Messages {
+					request.Messages[i].Text = want.Undated(m.Text)
+				}
 				if used := size(request.Messages); used > budget+20 {
 					rt.Fatalf("budget %d: %d tokens were sent", budget, used)
 				}

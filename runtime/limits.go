@@ -82,3 +82,15 @@ func (m *meter) spent() (total Usage, byAgent map[string]Usage) {
 	}
 	return total, maps.Clone(m.usage)
 }
+
+// checkTokens refuses a call that is no step once the tokens are spent.
+func (m *meter) checkTokens() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for up := m; up != nil; up = up.parent {
+		if up.left.Tokens <= 0 {
+			return fmt.Errorf("%w: no tokens are left", ErrLimit)
+		}
+	}
+	return nil
+}

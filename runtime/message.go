@@ -89,14 +89,15 @@ func ImageData(mediaType string, data []byte) Image {
 func UserTurns(history []Message) []string {
 	var turns []string
 	for _, m := range history {
-		if m.fromUser() {
+		if m.FromUser() {
 			turns = append(turns, m.Text)
 		}
 	}
 	return turns
 }
 
-func (m *Message) fromUser() bool { return m.Role == RoleUser && m.origin == 0 }
+// FromUser is false for the tasks and corrections that the runtime sends in the user's role.
+func (m *Message) FromUser() bool { return m.Role == RoleUser && m.origin == 0 }
 
 func (m *Message) empty() bool {
 	return len(m.Calls) == 0 && len(m.Images) == 0 && strings.TrimSpace(m.Text) == ""

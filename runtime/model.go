@@ -29,6 +29,9 @@ type ModelInfo struct {
 	ThinksNatively bool
 	// FormatWithTools is set if one request may carry both tools and a Format.
 	FormatWithTools bool
+	// Guided is set for a model whose own tool calls are unreliable. It is offered no tools,
+	// and is instead asked one small question at a time: which tool, and then with what.
+	Guided bool
 }
 
 // Request is one call to a model.

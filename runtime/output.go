@@ -13,7 +13,7 @@ import (
 	"github.com/deputy/deputy/internal/jsonreply"
 )
 
-const reasoningField = "reasoning"
+const reasoningField, checksField = "reasoning", "checks"
 
 // Output makes an agent answer with a JSON object. An unusable one is sent
 // back once, and then the run fails with [ErrNoAnswer].
@@ -32,8 +32,22 @@ type Output struct {
 	// Lists and objects come out as Markdown lists. With neither, the text is the JSON.
 	Template string
 
+	// Render, if set, starts the [Renderer] for the reply to a request. A Field that is a string is shown as it is.
+	Render func(context.Context, *Request) Renderer
+	// Form, if set, tells the model what to write, in place of a description of the schema.
+	Form string
+
 	// Check can refuse a valid object, with a reason for the model, or say why the run stops.
 	Check func(ctx context.Context, text string, object jsontext.Value) (Stop, error)
+}
+
+// A Renderer makes text of an object while the model writes it. What it is given holds no reasoning.
+type Renderer interface {
+	// Part is given each finished value down to the third level, with the names that lead
+	// to it, such as ["final_answer", "steps", ""] for an item of a list. It returns the text to show.
+	Part(path []string, value jsontext.Value) string
+	// Close returns the rest of the text, and a report that becomes the member "checks" of [Result.Output].
+	Close() (string, jsontext.Value)
 }
 
 type output struct {
@@ -76,6 +90,9 @@ func (o *output) form(schema *Schema) form {
 // describe is for the prompt, since some servers enforce a schema without showing it to the model.
 // A streamed answer is asked for in words where they suffice: shown JSON, small models write JSON into it.
 func (o *output) describe(schema *Schema) string {
+	if o.Form != "" {
+		return o.Form
+	}
 	words := []string{"Reply with one JSON object."}
 	for _, m := range jsonreply.Members(jsonreply.Get(schema.raw, "properties")) {
 		property := schema.resolved.Schema().Properties[m.Name]

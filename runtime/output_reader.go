@@ -14,30 +14,40 @@ import (
 	"github.com/deputy/deputy/internal/thinking"
 )
 
-// outputReader reads one reply. A nil one reads free text.
+// outputReader reads a reply that should hold an object.
 type outputReader struct {
 	*output
-	json   jsonreply.Reader
-	filter thinking.Filter
-	text   strings.Builder // what has been shown
-	nested strings.Builder // a Field that opens with a brace, and so may be the whole object again
+	ctx      context.Context
+	renderer Renderer
+	rendered strings.Builder // by the renderer, from the latest chunk
+	json     jsonreply.Reader
+	filter   thinking.Filter
+	text     strings.Builder // what has been shown
+	nested   strings.Builder // a Field that opens with a brace, and so may be the whole object again
 }
 
-func (o *output) newReader() *outputReader {
-	if o == nil {
-		return nil
+func (o *output) newReader(ctx context.Context, request *Request) *outputReader {
+	r := &outputReader{output: o, ctx: ctx, json: jsonreply.Reader{Field: o.Field}}
+	if o.Render != nil {
+		r.renderer = o.Render(ctx, request)
+		r.json.Finished = func(path []string, value jsontext.Value) {
+			if !slices.ContainsFunc(path, isReasoning) {
+				r.rendered.WriteString(r.renderer.Part(path, withoutReasoning(value)))
+			}
+		}
 	}
-	return &outputReader{output: o, json: jsonreply.Reader{Field: o.Field}}
+	return r
 }
 
-// write returns the part of a chunk that the user may see.
 func (r *outputReader) write(chunk string) string {
-	if r == nil {
-		return chunk
-	}
 	text := r.filter.Write(r.json.Write(chunk))
 	if r.filter.Unopened {
 		return ""
+	}
+	if r.rendered.Len() > 0 {
+		defer r.rendered.Reset()
+		r.text.WriteString(r.rendered.String())
+		return r.rendered.String()
 	}
 	if r.nested.Len() > 0 || r.text.Len() == 0 && strings.HasPrefix(strings.TrimSpace(text), "{") {
 		r.nested.WriteString(text)
@@ -47,8 +57,7 @@ func (r *outputReader) write(chunk string) string {
 	return text
 }
 
-// finish replaces the reply's raw text with the public one. If the reply is meant as the answer, it is judged.
-func (r *outputReader) finish(ctx context.Context, reply *answer, final bool, show func(string)) jsontext.Value {
+func (r *outputReader) finish(reply *answer, _, whole bool, show func(string)) jsontext.Value {
 	rest := r.nested.String() + r.filter.Close()
 	reply.Text = r.text.String()
 	object, err := r.json.Object()
@@ -60,7 +69,7 @@ func (r *outputReader) finish(ctx context.Context, reply *answer, final bool, sh
 			}
 		}
 	}
-	if !final {
+	if !whole || len(reply.Calls) > 0 {
 		return nil
 	}
 	if err != nil && reply.Truncated || errors.Is(err, jsonreply.ErrUnfinished) {
@@ -74,7 +83,7 @@ func (r *outputReader) finish(ctx context.Context, reply *answer, final bool, sh
 	}
 	if err == nil && r.Check != nil {
 		var stop Stop
-		stop, err = r.Check(ctx, reply.Text+rest, object)
+		stop, err = r.Check(r.ctx, reply.Text+rest, object)
 		reply.stop = cmp.Or(stop, reply.stop)
 	}
 	if reply.flaw = err; err != nil {
@@ -89,9 +98,16 @@ func (r *outputReader) finish(ctx context.Context, reply *answer, final bool, sh
 func (r *outputReader) readField(object jsontext.Value, rest string) (jsontext.Value, string, error) {
 	members := jsonreply.Members(object)
 	field := &members[slices.IndexFunc(members, func(m jsonreply.Member) bool { return m.Name == r.Field })]
+	var rendered string
+	var checks jsontext.Value
+	if r.renderer != nil {
+		rendered, checks = r.renderer.Close()
+	}
 	if inner := jsontext.Value(rest); r.nested.Len() > 0 && inner.IsValid() {
 		rest = readable(inner, r.Field)
-	} else if kind := field.Value.Kind(); kind == '{' || kind == '[' || kind == '0' {
+	} else if kind := field.Value.Kind(); kind == '{' && r.renderer != nil {
+		rest = rendered
+	} else if kind == '{' || kind == '[' || kind == '0' {
 		rest = readable(field.Value, r.Field)
 	}
 	switch text := r.text.String() + rest; {
@@ -101,6 +117,9 @@ func (r *outputReader) readField(object jsontext.Value, rest string) (jsontext.V
 		return nil, "", fmt.Errorf("%q is empty", r.Field)
 	default:
 		field.Value = jsonreply.Quote(text)
+		if members = slices.DeleteFunc(members, func(m jsonreply.Member) bool { return checks != nil && m.Name == checksField }); checks != nil {
+			members = append(members, jsonreply.Member{Name: checksField, Value: checks})
+		}
 		return jsonreply.Join('{', members), rest, nil
 	}
 }
@@ -113,13 +132,18 @@ func readable(value jsontext.Value, field string) string {
 	return jsonreply.Text(withoutReasoning(value))
 }
 
+// isReasoning knows the names under which models put their thoughts inside an answer.
+func isReasoning(name string) bool {
+	return slices.Contains([]string{reasoningField, "thinking", "thought", "thoughts"}, strings.ToLower(name))
+}
+
 func withoutReasoning(value jsontext.Value) jsontext.Value {
 	switch kind := value.Kind(); kind {
 	case '"':
 		text, _ := thinking.Split(jsonreply.Text(value))
 		return jsonreply.Quote(text)
 	case '{', '[':
-		members := slices.DeleteFunc(jsonreply.Members(value), func(m jsonreply.Member) bool { return m.Name == reasoningField })
+		members := slices.DeleteFunc(jsonreply.Members(value), func(m jsonreply.Member) bool { return isReasoning(m.Name) })
 		for i, m := range members {
 			members[i].Value = withoutReasoning(m.Value)
 		}

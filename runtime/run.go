@@ -31,6 +31,7 @@ type run struct {
 	repeats map[string]int
 	ceiling int // on a request's tokens, after an overflow
 	calls   int
+	guessed bool // a guided model's last call was withheld
 
 	said       []string // what the user has seen
 	unrecorded []string // the part of it that tools showed since the last assistant text
@@ -74,6 +75,10 @@ func (r *run) execute(history []Message) error {
 	return err
 }
 
+var localDate = contexts.Date(nil)
+
+func isDate(c contexts.Context) bool { return c.Name == contexts.DateName }
+
 // begin repairs the conversation and reads the contexts.
 func (r *run) begin(history []Message) error {
 	repaired, system, err := repair(history, &r.ids)
@@ -82,6 +87,11 @@ func (r *run) begin(history []Message) error {
 	}
 	if len(repaired) == 0 {
 		return fmt.Errorf("%w: the conversation is empty: add a user message", ErrInvalid)
+	}
+	if prepare := r.agent.config.Prepare; prepare != nil {
+		if repaired, err = prepare(r.ctx, repaired); err != nil {
+			return err
+		}
 	}
 	if len(r.observers) > 0 {
 		repaired = slices.Clone(repaired) // they may read it after the caller has changed its own
@@ -94,9 +104,18 @@ func (r *run) begin(history []Message) error {
 			return b.Name == c.Name && b.Reaches(r.stamp.Agent) && (b.Compute != nil && c.Compute != nil || b.Text == c.Text)
 		})
 	})
-	blocks, err := contexts.Resolve(r.ctx, append(wanted, r.parent.contexts...)...)
+	wanted = append(wanted, r.parent.contexts...)
+	if r.parent.call == nil && !slices.ContainsFunc(wanted, isDate) {
+		wanted = append(wanted, localDate)
+	}
+	blocks, err := contexts.Resolve(r.ctx, wanted...)
 	r.blocks = append(r.blocks, blocks...)
 	r.own = slices.DeleteFunc(slices.Clone(r.blocks), func(b contexts.Block) bool { return !b.Reaches(r.stamp.Agent) })
+	for i, block := range r.own {
+		if isDate(block.Context) && r.agent.config.Model.Info(r.ctx).Guided {
+			r.own[i].Volatile = false // beside a request, a small model takes today for the day that is meant
+		}
+	}
 	if system != "" {
 		r.own = append(r.own, contexts.Block{Context: contexts.Context{
 			Name: "system", Text: system, Priority: contexts.PriorityDefault, Required: true,
@@ -114,7 +133,7 @@ func (r *run) loop() (Stop, error) {
 			return "", err
 		}
 		next.last = cmp.Or(next.last, limit)
-		reply, err := r.ask(next)
+		reply, err := r.step(next)
 		if err != nil {
 			return "", err
 		}

@@ -55,6 +55,8 @@ type Tool struct {
 	Delegates bool
 	// Show streams the text of that sub-agent straight to the user.
 	Show bool
+	// Cue helps a [ModelInfo.Guided] model tell when to call a tool that takes a [Task].
+	Cue *Cue
 }
 
 // NewTool makes a tool of a typed function, with the parameters of [SchemaFor].

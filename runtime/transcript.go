@@ -121,8 +121,9 @@ func quoteRounds(history []Message) []Message {
 	return quoted
 }
 
-// portable gives a repaired history the shape of [Request.Messages], with volatile text after the newest user message.
-func portable(history []Message, volatile string) []Message {
+// portable gives a repaired history the shape of [Request.Messages]. Volatile text joins the newest
+// user message: after its text or, with leads, before it, for a model that answers whatever it read last.
+func portable(history []Message, volatile string, leads bool) []Message {
 	if volatile == "" && isPortable(history) {
 		return slices.Clip(history)
 	}
@@ -141,7 +142,9 @@ func portable(history []Message, volatile string) []Message {
 		shaped = append(shaped, User("Continue."))
 	}
 	for i := len(shaped) - 1; volatile != ""; i-- {
-		if shaped[i].Role == RoleUser {
+		if shaped[i].Role == RoleUser && leads {
+			shaped[i].Text, volatile = paragraphs(volatile, shaped[i].Text), ""
+		} else if shaped[i].Role == RoleUser {
 			shaped[i].Text, volatile = paragraphs(shaped[i].Text, volatile), ""
 		}
 	}

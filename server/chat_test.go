@@ -220,7 +220,7 @@ func TestAClientsSystemMessageReachesEveryAgentBelowThePolicy(t *testing.T) {
 		want.In(t, request.System, "No refunds.\n\nSpeak French.\n\nBe brief.")
 	}
 	want.NotIn(t, model.Requests()[1].System, "front desk")
-	want.Equal(t, "the planner's one message", model.Requests()[1].Messages[0].Text, "One\n\nTwo\n\nYour task: Plan the move.")
+	want.Equal(t, "the planner's one message", want.Undated(model.Requests()[1].Messages[0].Text), "One\n\nTwo\n\nYour task: Plan the move.")
 }
 
 func TestHousekeepingCallsNeitherPlanNorInterrupt(t *testing.T) {

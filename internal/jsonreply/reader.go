@@ -23,7 +23,15 @@ var (
 	ErrMalformed  = errors.New("the JSON object is malformed")
 )
 
-const maxDepth = 64
+const (
+	maxDepth      = 64
+	reportedDepth = 3
+
+	markdownEscapes = "_*.-+#!|()[]{}<>`~$&%"
+)
+
+// opening is where a member, and its value, start in the object.
+type opening struct{ member, value int }
 
 type state uint8
 
@@ -42,9 +50,13 @@ const (
 type Reader struct {
 	// Field names the top-level member to stream. Objects without it are passed over.
 	Field string
+	// Finished, if set, is given each valid value down to the third level, innermost
+	// first, with the names that lead to it. An item of a list has the name "".
+	Finished func(path []string, value jsontext.Value)
 
-	object  []byte // the mended object so far
-	passed  bool   // an object without Field was seen
+	opens   [reportedDepth]opening // of the member that is being read at each level
+	object  []byte                 // the mended object so far
+	passed  bool                   // an object without Field was seen
 	state   state
 	depth   int
 	last    byte // the latest byte outside strings that is not white space
@@ -128,6 +140,7 @@ func (r *Reader) seek(c byte) {
 		r.state = opened
 	case r.state == opened && (c == '"' || c == '}'):
 		r.object, r.state, r.depth, r.last = append(r.object[:0], '{'), between, 1, '{'
+		r.opens[0] = opening{1, 1}
 		r.structure(c)
 	case !isSpace(c):
 		r.state = seeking
@@ -138,9 +151,16 @@ func (r *Reader) structure(c byte) {
 	if isSpace(c) {
 		return
 	}
+	if r.last == '"' && r.isKey && c != ':' && r.sent == 0 { // prose that lists the keys in braces
+		r.state, r.found, r.atField = seeking, false, false
+		return
+	}
 	if r.last == '"' && !strings.ContainsRune(":,]}", rune(c)) {
 		r.state = broken
 		return
+	}
+	if c == ',' || c == '}' || c == ']' {
+		r.report()
 	}
 	switch c {
 	case '"':
@@ -160,11 +180,34 @@ func (r *Reader) structure(c byte) {
 		r.depth--
 	}
 	r.object, r.last = append(r.object, c), c
+	if at := len(r.object); r.depth > 0 && r.depth <= reportedDepth {
+		switch c {
+		case '{', '[', ',':
+			r.opens[r.depth-1] = opening{at, at}
+		case ':':
+			r.opens[r.depth-1].value = at
+		}
+	}
 	if r.depth == 0 {
 		r.state, r.atField = finished, false
 		if r.Field != "" && !r.found {
 			r.state, r.passed = seeking, true
 		}
+	}
+}
+
+func (r *Reader) report() {
+	if r.Finished == nil || r.depth > reportedDepth {
+		return
+	}
+	path := make([]string, r.depth)
+	for i, open := range r.opens[:r.depth] {
+		if open.value > open.member {
+			path[i] = unquote(r.object[open.member : open.value-1])
+		}
+	}
+	if value := jsontext.Value(r.object[r.opens[r.depth-1].value:]); value.IsValid(jsontext.AllowInvalidUTF8(true)) {
+		r.Finished(path, value)
 	}
 }
 
@@ -206,7 +249,9 @@ func (r *Reader) escape(c byte) {
 		r.object[len(r.object)-1] = c
 		r.advance()
 	default:
-		r.object, r.inPath = append(r.object, '\\'), true
+		// Before punctuation it is Markdown's escape, as in user\_roles, unless a drive precedes it.
+		r.inPath = r.inPath || !strings.ContainsRune(markdownEscapes, rune(c)) || r.object[len(r.object)-2] == ':'
+		r.object = append(r.object, '\\')
 		r.character(c)
 	}
 }

@@ -104,3 +104,12 @@ func item(m Member) string {
 	}
 	return "- " + m.Name + ": " + text
 }
+
+// Signature writes a function with the properties of its schema, as in "refund(order, amount)".
+func Signature(name string, schema jsontext.Value) string {
+	var parameters []string
+	for _, m := range Members(Get(schema, "properties")) {
+		parameters = append(parameters, m.Name)
+	}
+	return name + "(" + strings.Join(parameters, ", ") + ")"
+}

@@ -3,6 +3,7 @@ package want
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -50,3 +51,8 @@ func Error(t testing.TB, err, kind error) {
 		t.Fatalf("error = %v, want %v", err, kind)
 	}
 }
+
+var date = regexp.MustCompile(`\n\n\(For reference, today is [^)]*\)`)
+
+// Undated returns a prompt without the date that every agent is told.
+func Undated(prompt string) string { return date.ReplaceAllString(prompt, "") }

@@ -55,7 +55,7 @@ func encode(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 		b.Raw(`]`)
 	}
 	if d.Method(request) == wire.JSONSchema && wire.Strict(request.Format.Schema) {
-		b.JSON(`,"output_config":{"format":{"type":"json_schema","schema":`, request.Format.Schema).Raw(`}`).Optional(`,"effort":`, d.Effort).Raw(`}`)
+		b.JSON(`,"output_config":{"format":{"type":"json_schema","schema":`, withoutBounds(request.Format.Schema)).Raw(`}`).Optional(`,"effort":`, d.Effort).Raw(`}`)
 	} else if d.Effort != "" {
 		b.String(`,"output_config":{"effort":`, d.Effort).Raw(`}`)
 	}

@@ -36,6 +36,7 @@ type Endpoint struct {
 	IdleTimeout time.Duration
 	Thinking    runtime.Thinking
 	Window      int
+	Guided      bool
 }
 
 // Client is a [runtime.Model] that speaks one format to one endpoint, and remembers what that has refused.
@@ -59,7 +60,7 @@ func (c *Client) Info(context.Context) runtime.ModelInfo {
 	d := c.dialect.Load()
 	return runtime.ModelInfo{
 		Name: c.Name, ContextWindow: int(c.window.Load()), Thinking: c.Thinking,
-		ThinksNatively: d.ThinksNatively, FormatWithTools: d.FormatWithTools,
+		ThinksNatively: d.ThinksNatively, FormatWithTools: d.FormatWithTools, Guided: c.Guided,
 	}
 }
 
