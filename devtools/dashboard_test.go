@@ -193,3 +193,18 @@ func TestJSONCannotBeShownInAnotherOrder(t *testing.T) {
 	s, path := toolPage(t, "{\"amount\":\"\u202e0091\"}")
 	want.In(t, s.page(path), `\u202e0091`)
 }
+
+func TestThePlannersPageShowsItsBriefUnlessContentIsOmitted(t *testing.T) {
+	for _, omit := range []bool{false, true} {
+		config := withModel(script.New(t, script.Call("plan", `{"task":"Plan"}`),
+			script.Say(`{"brief":[{"quote":"40 users"}],"final_answer":{"objective":"Move","steps":["Go"]}}`)))
+		config.Traces.OmitContent = omit
+		s := open(t, config)
+		const plannerSpan = "/4"
+		if page := s.page(s.chat(t.Context(), runtime.User("We have <b> 40 users. Plan it.")) + plannerSpan); omit {
+			want.NotIn(t, page, "40 users")
+		} else {
+			want.In(t, page, `id="brief"`, "<b>40 users</b>", "We have &lt;b&gt; 40 users", ">added<")
+		}
+	}
+}

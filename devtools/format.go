@@ -120,9 +120,9 @@ func clip(limit int, text string) string {
 // tone sorts every status into those that the stylesheet gives a colour and a symbol.
 func tone(status any) string {
 	switch fmt.Sprint(status) {
-	case "approved", "answered", "completed", "kept", "ok":
+	case "approved", "answered", "completed", "kept", "added", "ok":
 		return "good"
-	case "rejected", "failed", "error", "dropped":
+	case "rejected", "failed", "error", "dropped", "unsourced":
 		return "bad"
 	case "waiting", "needs_input", "unknown", "shortened", "truncated", "repeating", "step_limit", "token_limit", "unfinished":
 		return "warn"

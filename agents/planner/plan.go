@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/deputy/deputy/contexts"
@@ -20,11 +21,13 @@ const maxTitleRunes = 120
 
 // Outcome is what came of planning a task.
 type Outcome struct {
-	// Text is the plan or, if NeedsInput is set, a question for the user.
-	Text       string
-	NeedsInput bool
-	// Title comes from the task. A revision keeps the title that the plan has.
+	// Text is the plan. With NeedsInput it is a question for the user, and with NoPlan a reply to one who wanted no plan.
+	Text               string
+	NeedsInput, NoPlan bool
+	// Title is the plan's objective, or else comes from the task. A revision keeps the title that the plan has.
 	Title string
+	// Brief is what the plan was checked against.
+	Brief []Constraint
 	// Saved is the stored plan, if there is a store.
 	Saved *plans.Plan
 	Usage runtime.Usage
@@ -32,14 +35,16 @@ type Outcome struct {
 
 // Plan plans a task in the light of a conversation. With [ErrNotSaved], the outcome still holds the text.
 func (p *Planner) Plan(ctx context.Context, task string, history ...runtime.Message) (Outcome, error) {
-	return p.plan(ctx, task, history, func(runtime.Event) bool { return true })
+	return p.plan(ctx, task, history, false, everyEvent)
 }
+
+func everyEvent(runtime.Event) bool { return true }
 
 // Stream is [Planner.Plan] as a stream of events. After a question, the result's Stop is [runtime.StopNeedsInput].
 func (p *Planner) Stream(ctx context.Context, task string, history ...runtime.Message) iter.Seq2[runtime.Event, error] {
 	return func(yield func(runtime.Event, error) bool) {
 		listening := true
-		_, err := p.plan(ctx, task, history, func(event runtime.Event) bool {
+		_, err := p.plan(ctx, task, history, false, func(event runtime.Event) bool {
 			listening = yield(event, nil)
 			return listening
 		})
@@ -52,7 +57,7 @@ func (p *Planner) Stream(ctx context.Context, task string, history ...runtime.Me
 // Tool returns the "plan" tool, whose only parameter is the task.
 func (p *Planner) Tool() runtime.Tool {
 	tool := runtime.NewTool("plan", cmp.Or(p.config.Description, defaultDescription), func(ctx context.Context, in runtime.Task) (string, error) {
-		outcome, err := p.Plan(ctx, in.Task, runtime.History(ctx)...)
+		outcome, err := p.plan(ctx, in.Task, runtime.History(ctx), true, everyEvent)
 		switch {
 		case errors.Is(err, ErrNotSaved) && errors.Is(err, plans.ErrConflict):
 			runtime.Say(ctx, "(This plan was not saved, because the stored one changed while it was being written.)")
@@ -69,26 +74,38 @@ func (p *Planner) Tool() runtime.Tool {
 	})
 	// It acts on nothing but its own document.
 	tool.Delegates, tool.ReadOnly = true, true
+	if p.config.Description == "" {
+		tool.Cue = cue
+	}
 	return tool
 }
 
-func (p *Planner) plan(ctx context.Context, task string, history []runtime.Message, yield func(runtime.Event) bool) (Outcome, error) {
-	brief, err := runtime.Brief(history, task, p.config.Inject)
+func (p *Planner) plan(ctx context.Context, task string, history []runtime.Message, delegated bool, yield func(runtime.Event) bool) (Outcome, error) {
+	origin := plans.Origin{Run: runtime.RunID(ctx), UserTurns: runtime.UserTurns(history)}
+	if p.config.Inject != nil {
+		history = p.config.Inject(slices.Clone(history))
+	}
+	messages, err := runtime.Brief(history, task, nil)
 	if err != nil {
 		return Outcome{}, err
 	}
-	origin := plans.Origin{Run: runtime.RunID(ctx), UserTurns: runtime.UserTurns(history)}
-	head, name := 0, title(task)
+	d, head := newDraft(task, history, delegated), 0
+	d.guided = p.config.Model.Info(ctx).Guided
 	if store := p.config.Plans; store != nil {
-		ctx = runtime.WithContexts(ctx, planContext(func(ctx context.Context) (current *plans.Plan, err error) {
-			if current, head, err = store.Current(ctx, origin); current != nil {
-				name = current.Title
-			}
-			return current, err
-		}))
+		var unread error
+		if d.current, head, unread = store.Current(ctx, origin); d.guided && d.current != nil {
+			messages = withoutPlans(messages)
+		}
+		stored := planContext(func(context.Context) (*plans.Plan, error) { return d.current, unread })
+		stored.Volatile = d.guided // so that a slow server need not read the conversation again
+		ctx = runtime.WithContexts(ctx, stored)
+	}
+	agent := p.agent
+	if d.guided {
+		agent = p.guided[job{briefed: d.isLong(), revising: d.current != nil || d.shown > 0}]
 	}
 	var own string
-	for event, err := range p.agent.Stream(ctx, brief...) {
+	for event, err := range agent.Stream(context.WithValue(ctx, draftKey{}, d), messages...) {
 		own = cmp.Or(own, event.Run)
 		switch {
 		case err != nil:
@@ -96,7 +113,7 @@ func (p *Planner) plan(ctx context.Context, task string, history []runtime.Messa
 		case event.Run == own && event.Result != nil && event.Err == nil:
 			// Whoever sees the last event may rely on the plan being stored.
 			origin.Run = event.Root
-			outcome, err := p.conclude(ctx, event.Result, origin, head, name)
+			outcome, err := p.conclude(ctx, event.Result, d, origin, head)
 			yield(event)
 			return outcome, err
 		case !yield(event):
@@ -106,12 +123,28 @@ func (p *Planner) plan(ctx context.Context, task string, history []runtime.Messa
 	return Outcome{}, runtime.ErrNoAnswer
 }
 
-func (p *Planner) conclude(ctx context.Context, result *runtime.Result, origin plans.Origin, head int, title string) (Outcome, error) {
-	outcome := Outcome{Text: result.Text, Title: title, NeedsInput: result.Stop == runtime.StopNeedsInput, Usage: result.Usage}
-	if outcome.NeedsInput || p.config.Plans == nil {
+// withoutPlans leaves a small model one version to revise: the stored one.
+func withoutPlans(messages []runtime.Message) []runtime.Message {
+	for i, m := range messages {
+		if m.Role == runtime.RoleAssistant && isPlan(m.Text) {
+			messages[i].Text = "(I wrote the plan.)"
+		}
+	}
+	return messages
+}
+
+func (p *Planner) conclude(ctx context.Context, result *runtime.Result, d *draft, origin plans.Origin, head int) (Outcome, error) {
+	outcome := Outcome{
+		Text: result.Text, Title: title(cmp.Or(d.page.objective, d.task)), Brief: d.constraints(), Usage: result.Usage,
+		NeedsInput: result.Stop == runtime.StopNeedsInput, NoPlan: declined(result) || d.page.objective != "" && d.page.steps == 0,
+	}
+	if d.current != nil {
+		outcome.Title = d.current.Title
+	}
+	if outcome.NeedsInput || outcome.NoPlan || p.config.Plans == nil {
 		return outcome, nil
 	}
-	saved, err := p.config.Plans.Save(ctx, origin, head, title, outcome.Text)
+	saved, err := p.config.Plans.Save(ctx, origin, head, outcome.Title, outcome.Text)
 	if err != nil {
 		return outcome, fmt.Errorf("%w: %w", ErrNotSaved, err)
 	}

@@ -5,15 +5,12 @@ package planner
 import (
 	"cmp"
 	"context"
-	"errors"
-	"regexp"
 	"strings"
-	"unicode"
 
-	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/deputy/deputy/agents/planner/internal/brief"
 	"github.com/deputy/deputy/contexts"
-	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
@@ -24,7 +21,8 @@ const Name = "planner"
 const (
 	defaultSystem       = "You are an expert at turning a conversation into a plan of action."
 	defaultInstructions = "Read the whole conversation, then plan the task at its end. " +
-		"Every number, date, name, limit and approval that the user mentioned is a constraint: carry each one into the plan. Invent nothing."
+		"Every number, date, name, limit and approval that the user mentioned is a constraint: carry each one into the plan, " +
+		"with only its newest value. Take facts from the conversation, not from the task. Invent nothing."
 	defaultExpectedOutput = `Write a concise action plan in the user's language, with:
 - a one-line objective
 - the key constraints
@@ -39,6 +37,7 @@ type Config struct {
 
 	// System says who the planner is, Instructions how it works, and ExpectedOutput what
 	// a plan looks like: by default an objective, constraints, 3 to 5 steps and a next action.
+	// With an ExpectedOutput of your own, the model writes the text itself, and code does not check it.
 	System, Instructions, ExpectedOutput string
 	// Description tells the calling agent when to use the tool.
 	Description string
@@ -60,58 +59,49 @@ type Config struct {
 
 // Planner writes plans as text. It is safe to share.
 type Planner struct {
-	agent  *runtime.Agent
 	config Config
+	// agent writes the brief and the plan in one reply. A guided model has a simpler form for each job.
+	agent  *runtime.Agent
+	guided map[job]*runtime.Agent
+	notes  *lru.Cache[noteKey, brief.Notes]
 }
 
-type reply struct {
-	Reasoning   string `json:"reasoning" jsonschema:"your private notes, kept short"`
-	FinalAnswer string `json:"final_answer" jsonschema:"the complete plan as Markdown text, and is all that the user sees"`
-	NeedsInput  bool   `json:"needs_input" jsonschema:"false, unless you cannot plan at all and final_answer is a question instead"`
-}
-
-var replySchema = runtime.SchemaFor[reply]()
+// job says whether a guided model is briefed message by message, and whether there is a plan already.
+type job struct{ briefed, revising bool }
 
 // New returns a planner.
 func New(config Config) (*Planner, error) {
 	config.Settings.Task = cmp.Or(config.Settings.Task, "plan")
-	agent, err := runtime.New(runtime.Config{
-		Name: Name, Model: config.Model,
-		Instructions: strings.Join([]string{
-			cmp.Or(config.System, defaultSystem),
-			cmp.Or(config.Instructions, defaultInstructions),
-			cmp.Or(config.ExpectedOutput, defaultExpectedOutput),
-		}, "\n\n"),
-		Output:   &runtime.Output{Name: "plan", Schema: replySchema, Field: "final_answer", Check: classify},
-		Contexts: config.Contexts, Tools: config.Tools,
-		Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
-	})
-	if err != nil {
-		return nil, err
+	notes, failure := lru.New[noteKey, brief.Notes](notedMessages)
+	p := &Planner{config: config, notes: notes, guided: map[job]*runtime.Agent{}}
+	agent := func(schema *runtime.Schema, form string, briefed bool) *runtime.Agent {
+		if config.ExpectedOutput != "" {
+			schema, form = textSchema, textForm
+		}
+		var prepare func(context.Context, []runtime.Message) ([]runtime.Message, error)
+		if briefed {
+			prepare = p.gather
+		}
+		agent, err := runtime.New(runtime.Config{
+			Name: Name, Model: config.Model, Prepare: prepare,
+			Instructions: strings.Join([]string{
+				cmp.Or(config.System, defaultSystem),
+				cmp.Or(config.Instructions, defaultInstructions),
+				cmp.Or(config.ExpectedOutput, defaultExpectedOutput),
+			}, "\n\n"),
+			Output:   &runtime.Output{Name: "plan", Schema: schema, Form: form, Field: answerField, Render: render, Check: classify},
+			Contexts: config.Contexts, Tools: config.Tools,
+			Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
+		})
+		failure = cmp.Or(failure, err)
+		return agent
 	}
-	return &Planner{agent: agent, config: config}, nil
-}
-
-var (
-	numberedStep = regexp.MustCompile(`(?:^|\s)[1-9][.)]\s`)
-	bullet       = regexp.MustCompile(`(?m)^\s*[-*•]\s`)
-	question     = regexp.MustCompile(`[?؟][*_"]*(?:\s|$)|？`)
-)
-
-// classify tells a question from a plan. Small models set the flag at random, so the text must bear it out.
-func classify(_ context.Context, text string, object jsontext.Value) (runtime.Stop, error) {
-	if !strings.ContainsFunc(text, unicode.IsLetter) {
-		return "", errors.New("the plan holds no words")
+	p.agent = agent(wholeSchema, wholeForm, false)
+	for _, j := range []job{{}, {briefed: true}, {revising: true}, {briefed: true, revising: true}} {
+		p.guided[j] = agent(j.schema(), guidedForm, j.briefed)
 	}
-	flagged := jsonreply.Get(object, "needs_input").Kind() == 't'
-	if !flagged && !strings.ContainsAny(text, "?؟？") {
-		return runtime.StopAnswered, nil
+	if failure != nil {
+		return nil, failure
 	}
-	count := func(pattern *regexp.Regexp) int { return len(pattern.FindAllStringIndex(text, -1)) }
-	steps, questions := count(numberedStep), count(question)
-	onlyAsks := questions > 0 && questions >= steps+count(bullet) && strings.Count(text, "\n") <= 2*questions+1
-	if onlyAsks || flagged && (steps < 3 || questions >= steps) {
-		return runtime.StopNeedsInput, nil
-	}
-	return runtime.StopAnswered, nil
+	return p, nil
 }

@@ -36,7 +36,8 @@ func TestAPlanIsNotTakenForAQuestion(t *testing.T) {
 	for _, reply := range []string{
 		`{"final_answer":"1. Export\n2. Import\nShall I start?"}`,
 		`{"final_answer":"1. Export 2. Import. Shall I start?"}`,
-		`{"final_answer":"1. Export 2. Open https://example.com/i?id=3 3. Import","needs_input":true}`,
+		`{"final_answer":"1. Export 2. Open https://example.com/i?id=3 3. Import"}`,
+		`{"needs_input":true,"final_answer":{"objective":"Move","steps":["Who packs?","Ship","Unpack"]}}`,
 		`{"final_answer":"1. Export\n2. Import\n3. Check\nNext action: is Monday free?\n4. Go","needs_input":"maybe"}`,
 	} {
 		p, err := planner.New(planner.Config{Model: script.New(t, script.Say(reply))})
@@ -44,6 +45,21 @@ func TestAPlanIsNotTakenForAQuestion(t *testing.T) {
 		outcome, err := p.Plan(t.Context(), "Plan it.")
 		want.NoError(t, err)
 		want.Equal(t, reply+" needs input", outcome.NeedsInput, false)
+	}
+}
+
+func TestAQuestionOrARefusalIsNotSaved(t *testing.T) {
+	for reply, expected := range map[string][2]bool{
+		`{"needs_input":true,"final_answer":"Tell me:\n1. the date\n2. the budget\n3. the city"}`: {true, false},
+		`{"no_plan":true,"final_answer":"Hello!"}`:                                                {false, true},
+		`{"no_plan":true,"final_answer":"1. Export\n2. Import\n3. Check"}`:                        {false, false},
+	} {
+		p, err := planner.New(planner.Config{Model: script.New(t, script.Say(reply)), Plans: plans.NewStore(new(journal.Memory))})
+		want.NoError(t, err)
+		outcome, err := p.Plan(t.Context(), "Plan it.")
+		want.NoError(t, err)
+		want.Equal(t, reply, [2]bool{outcome.NeedsInput, outcome.NoPlan}, expected)
+		want.Equal(t, reply+" is saved", outcome.Saved != nil, expected == [2]bool{})
 	}
 }
 

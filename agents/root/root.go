@@ -85,10 +85,13 @@ func New(config Config) (*runtime.Agent, error) {
 	if store := config.Planner.Plans; store != nil {
 		config.Contexts = append(slices.Clip(config.Contexts), planner.CurrentPlan(store, Name))
 	}
+	instructions := cmp.Or(config.Instructions, defaultInstructions)
+	if plan.Cue == nil || !model.Info(context.Background()).Guided { // with a cue, the model never sees the tool
+		instructions += "\n\n" + delegation
+	}
 	return runtime.New(runtime.Config{
-		Name: Name, Model: model,
-		Instructions: cmp.Or(config.Instructions, defaultInstructions) + "\n\n" + delegation,
-		Contexts:     config.Contexts, Tools: append([]runtime.Tool{plan}, config.Tools...),
+		Name: Name, Model: model, Instructions: instructions,
+		Contexts: config.Contexts, Tools: append([]runtime.Tool{plan}, config.Tools...),
 		Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
 	})
 }

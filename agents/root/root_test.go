@@ -65,7 +65,7 @@ func text(request *runtime.Request) string {
 	for _, m := range request.Messages {
 		parts = append(parts, m.Text)
 	}
-	return strings.Join(parts, "\n")
+	return want.Undated(strings.Join(parts, "\n"))
 }
 
 func lookup(name, result string) runtime.Tool {
@@ -124,7 +124,7 @@ func TestInjectionCanBeFilteredOrTurnedOff(t *testing.T) {
 	for expected, inject := range map[string]runtime.Injection{rule + "\n\nMake me a plan.\n\n": usersOnly, "": runtime.NoHistory} {
 		model := script.New(t, callPlan, writePlan)
 		turn(t.Context(), t, newRoot(t, root.Config{Model: model, Planner: planner.Config{Inject: inject}}), asked...)
-		want.Equal(t, "the planner's input", model.Requests()[1].Messages[0].Text, expected+"Your task: rollout plan")
+		want.Equal(t, "the planner's input", want.Undated(model.Requests()[1].Messages[0].Text), expected+"Your task: rollout plan")
 	}
 }
 

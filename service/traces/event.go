@@ -55,6 +55,7 @@ type event struct {
 	Arguments text `json:"arguments,omitzero"`
 	Output    text `json:"output,omitzero"`
 	Reasoning text `json:"reasoning,omitzero"`
+	Brief     text `json:"brief,omitzero"`
 
 	// The start and the end of a whole tree say all that a list of runs needs.
 	Execution string    `json:"execution,omitzero"`

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/deputy/deputy/agents/executor"
+	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -185,6 +187,9 @@ func (r *Recorder) describe(t *tree, e runtime.Event) *event {
 	case e.Result != nil:
 		data.Outcome, data.Usage, data.FirstText = string(e.Result.Stop), e.Result.Usage, e.Result.FirstText.Microseconds()
 		data.Output = r.content(t, e.Result.Text)
+		if checks := jsonreply.Get(e.Result.Output, "checks"); e.Agent == planner.Name && len(checks) > len("[]") {
+			data.Brief = r.content(t, string(checks))
+		}
 	case e.Tool != nil:
 		if data.Call, data.Name = e.Tool.Call.ID, shorten(e.Tool.Call.Name, maxTitleBytes); data.Private {
 			data.Name = ToolName(e.Tool)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/journal"
@@ -85,6 +86,8 @@ type Content struct {
 	Arguments string `json:"arguments,omitzero"`
 	Output    string `json:"output,omitzero"`
 	Reasoning string `json:"reasoning,omitzero"`
+	// Brief is what a planner's plan was checked against.
+	Brief []planner.Constraint `json:"brief,omitempty"`
 }
 
 // Turn is a message that a model call was to get, and what became of it.
@@ -206,6 +209,10 @@ func (c *Content) read(e *event, chunks map[string]string) error {
 	}
 	c.Omitted = e.Private
 	c.Request, c.Arguments, c.Output, c.Reasoning = resolve(e.Request), resolve(e.Arguments), resolve(e.Output), resolve(e.Reasoning)
+	// The "checks" of a typed plan are its owner's, and may be anything.
+	if encoded := resolve(e.Brief); encoded != "" && json.Unmarshal([]byte(encoded), &c.Brief) != nil {
+		c.Brief = nil
+	}
 	if encoded := resolve(e.Prompt); encoded != "" {
 		var p prompt
 		if err := json.Unmarshal([]byte(encoded), &p); err != nil {
