@@ -12,7 +12,7 @@ import (
 	"github.com/deputy/deputy/runtime"
 )
 
-const strategy = "Use as few steps as will do, and at most %d. Give each step its tool and params wherever you can. " +
+const strategy = "Use as few steps as will do, and at most %d. Plan no change that the goal does not ask for. Give each step its tool and params wherever you can. " +
 	"Steps run side by side unless dependsOn orders them. Plan no step for the final answer: it is written from the results."
 
 // plan adopts the supplied steps, or asks for the first plan or another one.
@@ -22,7 +22,7 @@ func (d *driver) plan() error {
 	}
 	room := d.request.MaxIterations - d.spent
 	var steps []planner.Step
-	asker, err := planner.NewTyped(planner.TypedConfig[planner.Graph]{
+	config := planner.TypedConfig[planner.Graph]{
 		Model:    d.config.PlannerModel,
 		Strategy: planner.Fixed(fmt.Sprintf(strategy, room)), ToolCatalog: planner.Fixed(planner.Catalog(d.config.Tools)),
 		SystemContext: planner.Fixed(d.config.Instructions), Contexts: d.config.Contexts,
@@ -31,7 +31,13 @@ func (d *driver) plan() error {
 			steps, err = d.remaining(graph, room)
 			return err
 		},
-	})
+	}
+	if config.Model.Info(d.work).Guided {
+		if err := d.simplify(&config, room); err != nil {
+			return err
+		}
+	}
+	asker, err := planner.NewTyped(config)
 	if err != nil {
 		return err
 	}

@@ -154,3 +154,22 @@ func TestAReplanThatRewordsAFinishedActionIsAskedAgain(t *testing.T) {
 		want.Equal(t, "refunds", s.count("refund"), refunds)
 	}
 }
+
+func TestAGuidedModelPlansOnlyToolsAndFillsThemInFromResults(t *testing.T) {
+	var s shop
+	done := rt.Say(`{"tool":"no tool"}`)
+	model := script{
+		"plan": {plan(`{"id":"s1","description":"Find it","tool":"find"},{"id":"s2","description":"Refund it","tool":"refund"}`)},
+		"execute": {
+			rt.Say(`{"tool":"find"}`), rt.Say(`{"order":"A7"}`), done, rt.Say("Found."),
+			rt.Say(`{"tool":"refund"}`), rt.Say(`{"order":"X-99"}`), done, rt.Say("Refunded."),
+		},
+	}.model(t)
+	model.ModelInfo.Guided = true
+	x := run(t, build(t, executor.Config{Model: model, Tools: []runtime.Tool{s.tool("find", gives("It is now X-99."), readOnly), s.tool("refund", gives("ok"))}}), executor.Request{})
+	want.Equal(t, "status", x.Status, executor.Completed)
+	want.Equal(t, "calls", s.log(), `find{"order":"A7"} refund{"order":"X-99"}`)
+	schema := string(model.Requests()[0].Format.Schema)
+	want.In(t, schema, `"find","refund"`, `"maxItems":8`)
+	want.NotIn(t, schema, "params")
+}

@@ -120,7 +120,7 @@ func (a *assignment) run(ctx context.Context, history []runtime.Message) (string
 			return a.use(ctx, a.tools[tool.Name], arguments)
 		}))
 	}
-	if _, taken := a.tools[progressTool]; !taken {
+	if _, taken := a.tools[progressTool]; !taken && !a.config.Model.Info(ctx).Guided {
 		offered = append(offered, a.progress())
 	}
 	agent, err := a.agent(WorkerName, "execute", workerInstructions, offered, nil)
