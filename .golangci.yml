@@ -30,7 +30,7 @@ linters:
       rules:
         floor-0:
           list-mode: lax
-          files: ["**/contexts/**", "**/journal/**", "**/internal/**", "!**/internal/ledger/**", "!**/models/**", "!**/devtools/**", "!**/server/**", "!$test"]
+          files: ["**/contexts/**", "**/journal/**", "**/internal/**", "!**/internal/ledger/**", "!**/agents/**", "!**/models/**", "!**/devtools/**", "!**/server/**", "!$test"]
           allow:
             - github.com/deputy/deputy/internal
             - github.com/deputy/deputy/journal
@@ -85,6 +85,11 @@ linters:
             - pkg: github.com/deputy/deputy/bus
         floor-5:
           files: ["**/service/**", "!$test"]
+          deny:
+            - pkg: github.com/deputy/deputy/server
+            - pkg: github.com/deputy/deputy/devtools
+        eval-beside-server:
+          files: ["**/eval/**", "!$test"]
           deny:
             - pkg: github.com/deputy/deputy/server
             - pkg: github.com/deputy/deputy/devtools

@@ -15,7 +15,6 @@ import (
 	"github.com/deputy/deputy/plans"
 )
 
-// It asserts only what must hold for any model that can call a tool.
 func TestE2EARealModelStreamsAPlanThatIsStoredAndCounted(t *testing.T) {
 	server := serve(t, "--local-model", localmodel.Small)
 	b := newBrowser(t)
@@ -23,13 +22,9 @@ func TestE2EARealModelStreamsAPlanThatIsStoredAndCounted(t *testing.T) {
 	request, err := os.ReadFile("../examples/rollout/history.json")
 	want.NoError(t, err)
 
-	// A model is free to answer without the tool now and then.
 	var page plans.Page
-	var stream string
-	for attempt := 0; attempt < 3 && len(page.Plans) == 0; attempt++ {
-		stream = server.do("POST /v1/chat/completions", string(request))
-		want.NoError(t, json.Unmarshal([]byte(server.do("GET /api/plans", "")), &page))
-	}
+	stream := server.do("POST /v1/chat/completions", string(request))
+	want.NoError(t, json.Unmarshal([]byte(server.do("GET /api/plans", "")), &page))
 	if len(page.Plans) == 0 {
 		t.Fatalf("no plan was stored:\n%s", stream)
 	}
@@ -49,4 +44,12 @@ func TestE2EARealModelStreamsAPlanThatIsStoredAndCounted(t *testing.T) {
 	b.see("tbody", "plan:created")
 	b.notReloaded()
 	want.In(t, server.do("GET /metrics", ""), `deputy_plan_events_total{kind="plan:created"} 1`)
+}
+
+func TestE2EARealModelPassesTheExampleCases(t *testing.T) {
+	report, err := deputy(t, "eval", "../examples/rollout/cases.yaml", "--local-model", localmodel.Small).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, report)
+	}
+	want.In(t, string(report), "4 of 4 cases passed")
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/agents/planner"
@@ -70,6 +71,13 @@ func (c Config) agents() (agents root.Config, err error) {
 		agents.Contexts = append(agents.Contexts, loaded)
 	}
 	agents.Contexts = append(agents.Contexts, c.Go.Contexts...)
+	if c.Timezone != "" {
+		zone, err := time.LoadLocation(c.Timezone)
+		if err != nil {
+			return agents, fmt.Errorf("timezone: %w: use a name such as Europe/Berlin", err)
+		}
+		agents.Contexts = append(agents.Contexts, contexts.Date(zone))
+	}
 	return agents, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/deputy/deputy/agents/root"
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/internal/textfile"
+	"github.com/deputy/deputy/internal/yamlfile"
 	"github.com/deputy/deputy/models"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/tools"
@@ -28,6 +29,8 @@ type Config struct {
 	Planner  PlannerConfig   `yaml:"planner"`
 	Contexts []ContextConfig `yaml:"contexts"`
 	Limits   LimitsConfig    `yaml:"limits"`
+	// Timezone is that of the date which every agent is told, such as "Europe/Berlin". It defaults to the machine's.
+	Timezone string `yaml:"timezone"`
 
 	Tools      []ToolConfig      `yaml:"tools"`
 	ToolFiles  []ToolFileConfig  `yaml:"tool_files"`
@@ -54,6 +57,8 @@ type Config struct {
 
 	// Go holds what only a program can supply.
 	Go Extensions `yaml:"-"`
+
+	stub func(runtime.Tool) runtime.Tool // set in a rehearsal
 }
 
 // Extensions add to a config file from Go.
@@ -140,14 +145,10 @@ func LoadConfig(path string) (Config, error) {
 	return config, nil
 }
 
-var (
-	yamlPosition = regexp.MustCompile(`^go-yaml load error .*? at L(\d+)\S*: `)
-	unknownField = regexp.MustCompile(`field (.+?) not found in type [\w.]+`)
-)
+var unknownField = regexp.MustCompile(`field (.+?) not found in type [\w.]+`)
 
-// explainYAML puts the library's message on one line, in the terms of the file rather than of Go.
+// explainYAML speaks in the terms of the file rather than of Go.
 func explainYAML(err error) string {
-	text := strings.TrimPrefix(strings.Join(strings.Fields(err.Error()), " "), "yaml: construct errors: ")
-	text = strings.ReplaceAll(text, "into time.Duration", "into a duration such as 30s")
-	return unknownField.ReplaceAllString(yamlPosition.ReplaceAllString(text, "line $1: "), `unknown key "$1" (docs/configuration.md lists the keys)`)
+	text := strings.ReplaceAll(yamlfile.Explain(err), "into time.Duration", "into a duration such as 30s")
+	return unknownField.ReplaceAllString(text, `unknown key "$1" (docs/configuration.md lists the keys)`)
 }

@@ -86,7 +86,10 @@ func (s *Service) assemble(agents root.Config) (err error) {
 	if err := s.buildRoots(agents); err != nil {
 		return err
 	}
-	s.plain, err = runtime.New(runtime.Config{Name: "plain", Model: agents.Model, Budget: agents.Budget, Observers: agents.Observers})
+	s.plain, err = runtime.New(runtime.Config{
+		Name: "plain", Model: agents.Model, Budget: agents.Budget, Observers: agents.Observers,
+		Contexts: []contexts.Context{{Name: contexts.DateName}}, // empty, so that not even the date is added
+	})
 	return err
 }
 

@@ -42,6 +42,8 @@ type support struct {
 	retention     time.Duration
 	// handOffMessage is empty unless the bot may hand off.
 	handOffMessage string
+	// rehearsing offers the hand-off in any turn, as if its conversation were stored.
+	rehearsing bool
 	// drafts is the prefix of the subjects on which replies are streamed.
 	drafts string
 	roots  map[abilities]*runtime.Agent
@@ -75,7 +77,7 @@ func (s *Service) openSupport(config Config, agents *root.Config) (err error) {
 	if c.HandOff || s.chatwoot != nil {
 		s.handOffMessage = cmp.Or(c.HandOffMessage, "I'm passing you to a member of our team, who will see what you have told me.")
 	}
-	if config.Memory {
+	if s.rehearsing = config.stub != nil; config.Memory {
 		s.notes = memory.NewNotes(promptLog{s.bus})
 		agents.Contexts = append(agents.Contexts, s.notes.Contexts()...)
 	}
@@ -117,7 +119,7 @@ func (s *Service) buildRoots(agents root.Config) (err error) {
 }
 
 func (s *Service) rootFor(ctx context.Context) *runtime.Agent {
-	return s.roots[abilities{s.notes != nil && journal.ScopeOf(ctx).User != "", s.handOffMessage != "" && storedTurnOf(ctx) != nil}]
+	return s.roots[abilities{s.notes != nil && journal.ScopeOf(ctx).User != "", s.handOffMessage != "" && (s.rehearsing || storedTurnOf(ctx) != nil)}]
 }
 
 // Work takes the queued work of every process until ctx ends, and then hands over what is unfinished.
@@ -232,7 +234,7 @@ func (s *Service) handOffTool() runtime.Tool {
 		if strings.TrimSpace(in.Summary) == "" {
 			return "", errors.New("write a summary for staff")
 		}
-		turn := storedTurnOf(ctx)
+		turn := cmp.Or(storedTurnOf(ctx), new(storedTurn))
 		turn.mu.Lock()
 		turn.handOff = &memory.Takeover{Summary: in.Summary, Constraints: in.Constraints}
 		turn.mu.Unlock()

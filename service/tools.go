@@ -9,11 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/yamlfile"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/tools"
 )
@@ -60,7 +59,7 @@ type ToolSchema struct{ *runtime.Schema }
 
 // UnmarshalYAML keeps the order of the keys, in which models write them.
 func (s *ToolSchema) UnmarshalYAML(node *yaml.Node) error {
-	text, err := yamlToJSON(node, 0)
+	text, err := yamlfile.JSON(node)
 	if err == nil {
 		s.Schema, err = runtime.ParseSchema(text)
 	}
@@ -68,37 +67,6 @@ func (s *ToolSchema) UnmarshalYAML(node *yaml.Node) error {
 		return fmt.Errorf("parameters: %w", err)
 	}
 	return nil
-}
-
-func yamlToJSON(node *yaml.Node, depth int) (jsontext.Value, error) {
-	var members []jsonreply.Member
-	kind, stride := jsontext.Kind('['), 1
-	switch {
-	case depth > 100:
-		return nil, errors.New("it is nested more than 100 deep")
-	case node.Kind == yaml.AliasNode:
-		return yamlToJSON(node.Alias, depth+1)
-	case node.Kind == yaml.MappingNode:
-		kind, stride = '{', 2
-	case node.ShortTag() == "!!timestamp":
-		return jsonreply.Quote(node.Value), nil
-	case node.Kind == yaml.ScalarNode:
-		var scalar any
-		if err := node.Decode(&scalar); err != nil {
-			return nil, err
-		}
-		return json.Marshal(scalar)
-	}
-	for entry := range slices.Chunk(node.Content, stride) {
-		value, err := yamlToJSON(entry[stride-1], depth+1)
-		if err != nil {
-			return nil, err
-		} else if entry[0].ShortTag() == "!!merge" {
-			return nil, errors.New("a schema cannot merge with <<: use an alias for a whole value")
-		}
-		members = append(members, jsonreply.Member{Name: entry[0].Value, Value: value})
-	}
-	return jsonreply.Join(kind, members), nil
 }
 
 func (r ToolRules) check() error {
@@ -218,7 +186,11 @@ func (s *Service) openTools(ctx context.Context, config Config) (catalog []runti
 			}
 		}
 	}
-	return append(catalog, config.Go.Tools...), nil
+	catalog = append(catalog, config.Go.Tools...)
+	for i := 0; i < len(catalog) && config.stub != nil; i++ {
+		catalog[i] = config.stub(catalog[i])
+	}
+	return catalog, nil
 }
 
 func (s *Service) openMCP(ctx context.Context, c MCPServerConfig) ([]runtime.Tool, error) {

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // for the timezone key, on a machine without zone files
 
 	"github.com/alecthomas/kong"
 
@@ -21,6 +22,7 @@ type commands struct {
 	Chat      chatCommand      `cmd:"" help:"Talk in the terminal."`
 	Plan      planCommand      `cmd:"" help:"Make one planner call and print the plan."`
 	Run       runCommand       `cmd:"" help:"Plan a goal, carry it out and check it, with live progress."`
+	Eval      evalCommand      `cmd:"" help:"Run test cases against the bot, with stubbed tools and a scratch store."`
 	Plans     plansCommand     `cmd:"" help:"Read, compare and approve stored plans."`
 	MCP       mcpCommand       `cmd:"" name:"mcp" help:"Serve MCP over standard input and output."`
 	Dashboard dashboardCommand `cmd:"" help:"Serve only the dashboard, for apps that embed the library."`

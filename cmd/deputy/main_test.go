@@ -86,7 +86,7 @@ func TestPlanPrintsOnlyThePlanFromEveryFormOfHistory(t *testing.T) {
 		}
 	}
 	for _, request := range model.Requests() {
-		want.Equal(t, "messages", request.Messages[0].Text+"|"+request.Messages[2].Text, "63 seats in Orléans|Your task: Plan it.")
+		want.Equal(t, "messages", request.Messages[0].Text+"|"+want.Undated(request.Messages[2].Text), "63 seats in Orléans|Your task: Plan it.")
 	}
 }
 
@@ -95,7 +95,7 @@ func TestPlanCutsTheHistoryAndTellsAQuestionApart(t *testing.T) {
 	history := `[{"role":"user","content":"63 seats"},{"role":"assistant","content":"` + strings.Repeat("blah ", 200) + `"},{"role":"user","content":"Go on."}]`
 	o := deputy(t, history, "plan", "--history", "-", "--history-tokens", "50", "Plan it.")
 	want.Equal(t, "status", o.status, 3)
-	want.Equal(t, "history", model.Requests()[0].Messages[0].Text, "63 seats\n\nGo on.\n\nYour task: Plan it.")
+	want.Equal(t, "history", want.Undated(model.Requests()[0].Messages[0].Text), "63 seats\n\nGo on.\n\nYour task: Plan it.")
 }
 
 func TestABadHistoryNamesItsLine(t *testing.T) {
