@@ -33,8 +33,8 @@ bench:
 	cd bench && ../bin/bench/turn >../bin/bench/report && ../bin/bench/execute >>../bin/bench/report
 	@grep -v '^ratio ' bin/bench/report; grep '^ratio ' bin/bench/report
 
-eval:
-	go run -C bench ./eval $(ARGS)
+eval: build
+	go run -C bench ./quality $(ARGS)
 
 release:
 	@set -e; for platform in $(PLATFORMS); do \

@@ -1,0 +1,22 @@
+# Whether a plan is wanted: short messages and follow-ups, model-written and model-labelled. The prompts were tuned on these.
+- {name: "hi", messages: [{role: user, content: "hi"}], expect: {plan: false}}
+- {name: "What's 17 times 6?", messages: [{role: user, content: "What's 17 times 6?"}], expect: {plan: false}}
+- {name: "How much is the Team plan?", messages: [{role: user, content: "How much is the Team plan?"}], expect: {plan: false}}
+- {name: "We're moving 40 users next month.", messages: [{role: user, content: "We're moving 40 users next month."}], expect: {plan: false}}
+- {name: "Hola, ¿qué tal?", messages: [{role: user, content: "Hola, ¿qué tal?"}], expect: {plan: false}}
+- {name: "thanks!", messages: [{role: user, content: "Plan our shop's move."}, {role: assistant, content: "## Move the shop by June\n\n- Budget: $3,000\n\n1. Book a van.\n2. Pack the stock.\n3. Tell customers.\n\n**Next:** Call the van firm."}, {role: user, content: "thanks!"}], expect: {plan: false}}
+- {name: "What was the budget again?", messages: [{role: user, content: "Plan our shop's move."}, {role: assistant, content: "## Move the shop by June\n\n- Budget: $3,000\n\n1. Book a van.\n2. Pack the stock.\n3. Tell customers.\n\n**Next:** Call the van firm."}, {role: user, content: "What was the budget again?"}], expect: {plan: false}}
+- {name: "yes please", messages: [{role: user, content: "My invoice is wrong."}, {role: assistant, content: "Shall I resend it?"}, {role: user, content: "yes please"}], expect: {plan: false}}
+- {name: "no thanks", messages: [{role: user, content: "We move in May."}, {role: assistant, content: "Shall I draft a plan?"}, {role: user, content: "no thanks"}], expect: {plan: false}}
+- {name: "make it shorter", messages: [{role: user, content: "Tell me a joke."}, {role: assistant, content: "Why did the scarecrow win a prize? He was outstanding in his field."}, {role: user, content: "make it shorter"}], expect: {plan: false}}
+- {name: "Plan our move of 40 users to SSO.", messages: [{role: user, content: "Plan our move of 40 users to SSO."}], expect: {plan: true}}
+- {name: "I need a checklist for onboarding a new hire", messages: [{role: user, content: "I need a checklist for onboarding a new hire"}], expect: {plan: true}}
+- {name: "Roadmap for learning Rust in 3 months?", messages: [{role: user, content: "Roadmap for learning Rust in 3 months?"}], expect: {plan: true}}
+- {name: "Mach mir einen Plan für den Umzug.", messages: [{role: user, content: "Mach mir einen Plan für den Umzug."}], expect: {plan: true}}
+- {name: "make it shorter", messages: [{role: user, content: "Plan our shop's move."}, {role: assistant, content: "## Move the shop by June\n\n- Budget: $3,000\n\n1. Book a van.\n2. Pack the stock.\n3. Tell customers.\n\n**Next:** Call the van firm."}, {role: user, content: "make it shorter"}], expect: {plan: true}}
+- {name: "Add a step for insurance", messages: [{role: user, content: "Plan our shop's move."}, {role: assistant, content: "## Move the shop by June\n\n- Budget: $3,000\n\n1. Book a van.\n2. Pack the stock.\n3. Tell customers.\n\n**Next:** Call the van firm."}, {role: user, content: "Add a step for insurance"}], expect: {plan: true}}
+- {name: "The budget is now $5,000.", messages: [{role: user, content: "Plan our shop's move."}, {role: assistant, content: "## Move the shop by June\n\n- Budget: $3,000\n\n1. Book a van.\n2. Pack the stock.\n3. Tell customers.\n\n**Next:** Call the van firm."}, {role: user, content: "The budget is now $5,000."}], expect: {plan: true}}
+- {name: "yes please", messages: [{role: user, content: "We move in May."}, {role: assistant, content: "Shall I draft a plan?"}, {role: user, content: "yes please"}], expect: {plan: true}}
+- {name: "Help me organise a retirement party for 30.", messages: [{role: user, content: "Help me organise a retirement party for 30."}], expect: {plan: true}}
+- {name: "Organise-moi un week-end à Rome.", messages: [{role: user, content: "Organise-moi un week-end à Rome."}], expect: {plan: true}}
+- {name: "Start on 15 May instead.", messages: [{role: user, content: "Plan my newsletter launch."}, {role: assistant, content: "## Launch the newsletter\n\n- Start: 1 May\n\n1. Pick a tool.\n2. Write two issues.\n3. Invite readers.\n\n**Next:** Compare tools."}, {role: user, content: "Start on 15 May instead."}], expect: {plan: true}}

@@ -1,0 +1,25 @@
+# Whether a plan is wanted: short messages and follow-ups, model-written and model-labelled. No prompt is tuned on these.
+- {name: "good morning", messages: [{role: user, content: "good morning"}], expect: {plan: false}}
+- {name: "Can I switch to the annual plan?", messages: [{role: user, content: "Can I switch to the annual plan?"}], expect: {plan: false}}
+- {name: "Wie spät ist es in Tokio?", messages: [{role: user, content: "Wie spät ist es in Tokio?"}], expect: {plan: false}}
+- {name: "Merci beaucoup !", messages: [{role: user, content: "Merci beaucoup !"}], expect: {plan: false}}
+- {name: "Our launch is on 9 October.", messages: [{role: user, content: "Our launch is on 9 October."}], expect: {plan: false}}
+- {name: "¿Cuánto cuesta el plan premium?", messages: [{role: user, content: "¿Cuánto cuesta el plan premium?"}], expect: {plan: false}}
+- {name: "Looks great, thank you", messages: [{role: user, content: "Plan my newsletter launch."}, {role: assistant, content: "## Launch the newsletter\n\n- Start: 1 May\n\n1. Pick a tool.\n2. Write two issues.\n3. Invite readers.\n\n**Next:** Compare tools."}, {role: user, content: "Looks great, thank you"}], expect: {plan: false}}
+- {name: "Which tool is the cheapest?", messages: [{role: user, content: "Plan my newsletter launch."}, {role: assistant, content: "## Launch the newsletter\n\n- Start: 1 May\n\n1. Pick a tool.\n2. Write two issues.\n3. Invite readers.\n\n**Next:** Compare tools."}, {role: user, content: "Which tool is the cheapest?"}], expect: {plan: false}}
+- {name: "yes, go ahead", messages: [{role: user, content: "I can't log in."}, {role: assistant, content: "Would you like a reset link?"}, {role: user, content: "yes, go ahead"}], expect: {plan: false}}
+- {name: "not now", messages: [{role: user, content: "We open a café soon."}, {role: assistant, content: "Want me to write a plan for the opening?"}, {role: user, content: "not now"}], expect: {plan: false}}
+- {name: "こんにちは", messages: [{role: user, content: "こんにちは"}], expect: {plan: false}}
+- {name: "Write a haiku about rain.", messages: [{role: user, content: "Write a haiku about rain."}], expect: {plan: false}}
+- {name: "Draw up a plan to cut our cloud bill.", messages: [{role: user, content: "Draw up a plan to cut our cloud bill."}], expect: {plan: true}}
+- {name: "What steps should I take to sell my house?", messages: [{role: user, content: "What steps should I take to sell my house?"}], expect: {plan: true}}
+- {name: "Hazme un plan para aprender a nadar.", messages: [{role: user, content: "Hazme un plan para aprender a nadar."}], expect: {plan: true}}
+- {name: "Prépare une feuille de route pour notre nouveau site.", messages: [{role: user, content: "Prépare une feuille de route pour notre nouveau site."}], expect: {plan: true}}
+- {name: "Preparami un piano di studio per l'esame.", messages: [{role: user, content: "Preparami un piano di studio per l'esame."}], expect: {plan: true}}
+- {name: "旅行の計画を立ててください。", messages: [{role: user, content: "旅行の計画を立ててください。"}], expect: {plan: true}}
+- {name: "can you trim it down", messages: [{role: user, content: "Plan my newsletter launch."}, {role: assistant, content: "## Launch the newsletter\n\n- Start: 1 May\n\n1. Pick a tool.\n2. Write two issues.\n3. Invite readers.\n\n**Next:** Compare tools."}, {role: user, content: "can you trim it down"}], expect: {plan: true}}
+- {name: "We can only write one issue, not two.", messages: [{role: user, content: "Plan my newsletter launch."}, {role: assistant, content: "## Launch the newsletter\n\n- Start: 1 May\n\n1. Pick a tool.\n2. Write two issues.\n3. Invite readers.\n\n**Next:** Compare tools."}, {role: user, content: "We can only write one issue, not two."}], expect: {plan: true}}
+- {name: "Füge einen Schritt für Werbung hinzu.", messages: [{role: user, content: "Plan my newsletter launch."}, {role: assistant, content: "## Launch the newsletter\n\n- Start: 1 May\n\n1. Pick a tool.\n2. Write two issues.\n3. Invite readers.\n\n**Next:** Compare tools."}, {role: user, content: "Füge einen Schritt für Werbung hinzu."}], expect: {plan: true}}
+- {name: "sure", messages: [{role: user, content: "We open a café soon."}, {role: assistant, content: "Want me to write a plan for the opening?"}, {role: user, content: "sure"}], expect: {plan: true}}
+- {name: "Checklist for closing the books at year end, please", messages: [{role: user, content: "Checklist for closing the books at year end, please"}], expect: {plan: true}}
+- {name: "how should we roll out 2FA to 300 staff? give me the steps", messages: [{role: user, content: "how should we roll out 2FA to 300 staff? give me the steps"}], expect: {plan: true}}
