@@ -15,7 +15,8 @@ var (
 	idLike, dateLike = regexp.MustCompile(`^\S*[\d_]\S*$`), regexp.MustCompile(`^(\d{4}-\d\d|\d\d?[.:/]\d|\d{1,3}\pL{1,3}$)`)
 	// mayBeSpelled is a number that people write as a word.
 	mayBeSpelled = regexp.MustCompile(`^\d$`)
-	numeral      = regexp.MustCompile(`\d+([.,]\d+)*`)
+	// numeral takes in the letters before its figures, so that order R25 does not pass for an amount.
+	numeral = regexp.MustCompile(`([A-Za-z][-_]?|#)?\d+([.,]\d+)*`)
 	// numberStyles read 1,250.5 and 1.250,5.
 	numberStyles = []*strings.Replacer{strings.NewReplacer(",", ""), strings.NewReplacer(".", "", ",", ".")}
 )

@@ -64,7 +64,7 @@ func TestAGuidedModelLooksUpAnAmountThatItMadeUp(t *testing.T) {
 	choose := script.Say(`{"tool":"refund"}`)
 	model := guided(t, choose, script.Say(`{"amount":100}`), script.Say(`{"tool":"total"}`), choose, script.Say(`{"amount":1083.5}`),
 		choose, script.Say(`{"amount":20}`), script.Say(`{"tool":"total"}`), script.Say("How much more?"))
-	o := mustRun(t, runtime.Config{Model: model, Tools: []runtime.Tool{refund, total}}, runtime.User("Refund all of order 1000."))
+	o := mustRun(t, runtime.Config{Model: model, Tools: []runtime.Tool{refund, total}}, runtime.User("Refund all of order R100, from box A-20."))
 	want.Equal(t, "paid", fmt.Sprint(paid), "[1083.5]")
 	want.Equal(t, "reply", o.streamed, "How much more?")
 }
