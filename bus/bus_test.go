@@ -274,7 +274,10 @@ func TestAnIdleQueueJustWaits(t *testing.T) {
 	t.Parallel()
 	b := connect(t, external(t))
 	pulls := must(b.Conn().SubscribeSync("$JS.API.CONSUMER.MSG.NEXT.>"))
+	appended := make(chan struct{})
+	defer func() { <-appended }() // the job can arrive before its append is acknowledged
 	go func() {
+		defer close(appended)
 		for range 2 { // the first pull has expired
 			must(pulls.NextMsg(time.Minute))
 		}
