@@ -129,7 +129,7 @@ func TestAGoalGoesToTheExecutor(t *testing.T) {
 }
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
-	const line = `{"name":"é","messages":[{"role":"user","content":"007"}],"expect":{"contains":["5.50"],"plan":false}}`
+	const line = `{"name":"é","messages":[{"role":"user","name":"ann","content":"007"}],"expect":{"contains":["5.50"],"plan":false}}`
 	const yaml = "- name: é\n  messages:\n    - {role: user, content: 007, name: ann}\n  expect: {contains: 5.50, plan: no}\n"
 	for _, text := range []string{line, "# Cases\n" + line, "\ufeff\r\n" + line + "\r\n\r\n", "[\n\t" + line + "\n]", yaml, "\ufeff---\r\n# Cases\r\n" + strings.ReplaceAll(yaml, "\n", " \r\n") + "---\r\n"} {
 		cases, err := eval.Load(write(t, text))

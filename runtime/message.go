@@ -1,9 +1,6 @@
 package runtime
 
-import (
-	"encoding/base64"
-	"strings"
-)
+import "strings"
 
 // Role says who wrote a message.
 type Role string
@@ -20,8 +17,11 @@ const (
 type Message struct {
 	Role Role
 	Text string
-	// Images follow the text of a user message.
+	// Name tells speakers of one role apart. A model reads it in front of the text.
+	Name string
+	// Images and Files follow the text of a user message or a tool's result.
 	Images []Image
+	Files  []File
 	// Calls are the tools that an assistant message asks for.
 	Calls []ToolCall
 	// CallID names the call that a tool message answers.
@@ -41,12 +41,6 @@ const (
 	quotedRound origin = iota + 1 // a tool round, as text
 	instruction                   // a delegated task or a correction: a user message that no user wrote
 )
-
-// Image is a picture at an http, https or data URL.
-type Image struct {
-	URL    string `json:"url"`
-	Detail string `json:"detail,omitzero"`
-}
 
 // ToolCall is a model's request to run a tool.
 type ToolCall struct {
@@ -80,11 +74,6 @@ func ToolResult(callID, text string) Message {
 	return Message{Role: RoleTool, Text: text, CallID: callID}
 }
 
-// ImageData returns an image that travels inside the message.
-func ImageData(mediaType string, data []byte) Image {
-	return Image{URL: "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data)}
-}
-
 // UserTurns returns the text of each message that the user wrote, oldest first.
 func UserTurns(history []Message) []string {
 	var turns []string
@@ -100,7 +89,22 @@ func UserTurns(history []Message) []string {
 func (m *Message) FromUser() bool { return m.Role == RoleUser && m.origin == 0 }
 
 func (m *Message) empty() bool {
-	return len(m.Calls) == 0 && len(m.Images) == 0 && strings.TrimSpace(m.Text) == ""
+	return len(m.Calls) == 0 && !m.HasAttachments() && strings.TrimSpace(m.Text) == ""
+}
+
+// HasAttachments reports whether the message holds images or files.
+func (m *Message) HasAttachments() bool { return len(m.Images)+len(m.Files) > 0 }
+
+// AsText returns the text, followed by what stands for each image and file.
+func (m *Message) AsText() string {
+	texts := []string{m.Text}
+	for _, image := range m.Images {
+		texts = append(texts, image.AsText())
+	}
+	for _, file := range m.Files {
+		texts = append(texts, file.AsText())
+	}
+	return paragraphs(texts...)
 }
 
 // paragraphs joins the texts that are not empty with blank lines.

@@ -1,8 +1,10 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -10,6 +12,7 @@ import (
 
 type jsonMessage struct {
 	Role    Role         `json:"role"`
+	Name    string       `json:"name,omitzero"`
 	Content *jsonContent `json:"content"`
 	Calls   []jsonCall   `json:"tool_calls,omitempty"`
 	CallID  string       `json:"tool_call_id,omitzero"`
@@ -29,6 +32,7 @@ type jsonCall struct {
 type jsonContent struct {
 	text   string
 	images []Image
+	files  []File
 }
 
 type jsonPart struct {
@@ -36,11 +40,19 @@ type jsonPart struct {
 	Text    string `json:"text,omitzero"`
 	Refusal string `json:"refusal,omitzero"`
 	Image   Image  `json:"image_url,omitzero"`
+	File    struct {
+		File
+		ID string `json:"file_id,omitzero"`
+	} `json:"file,omitzero"`
+	Audio struct {
+		Data   string `json:"data"`
+		Format string `json:"format"`
+	} `json:"input_audio,omitzero"`
 }
 
 // MarshalJSON writes OpenAI's chat format, with "is_error" on a failed tool result.
 func (m Message) MarshalJSON() ([]byte, error) {
-	out := jsonMessage{Role: m.Role, Content: &jsonContent{m.Text, m.Images}, CallID: m.CallID, Failed: m.Failed}
+	out := jsonMessage{Role: m.Role, Name: m.Name, Content: &jsonContent{m.Text, m.Images, m.Files}, CallID: m.CallID, Failed: m.Failed}
 	for _, call := range m.Calls {
 		c := jsonCall{ID: call.ID, Type: "function"}
 		c.Function.Name = call.Name
@@ -69,7 +81,15 @@ func (m *Message) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	} else if in.Content == nil {
 		in.Content = &jsonContent{}
 	}
-	*m = Message{Role: in.Role, Text: in.Content.text, Images: in.Content.images, CallID: in.CallID, Failed: in.Failed}
+	*m = Message{
+		Role: in.Role, Name: in.Name, Text: in.Content.text, Images: in.Content.images, Files: in.Content.files,
+		CallID: in.CallID, Failed: in.Failed,
+	}
+	if m.Role == RoleTool {
+		m.Name = "" // older clients repeat the tool's name here
+	} else if m.Role != RoleUser && m.HasAttachments() { // no provider takes them there
+		m.Text, m.Images, m.Files = m.AsText(), nil, nil
+	}
 	for _, c := range in.Calls {
 		arguments := c.Function.Arguments
 		if arguments.Kind() == '"' {
@@ -84,8 +104,8 @@ func (m *Message) check() error {
 	switch {
 	case m.Role != RoleSystem && m.Role != RoleUser && m.Role != RoleAssistant && m.Role != RoleTool:
 		return fmt.Errorf("unknown role %q: use system, user, assistant or tool", m.Role)
-	case len(m.Images) > 0 && m.Role != RoleUser:
-		return errors.New("only a user message can hold images")
+	case m.HasAttachments() && m.Role != RoleUser && m.Role != RoleTool:
+		return errors.New("only a user message or a tool's result can hold images and files")
 	case len(m.Calls) > 0 && m.Role != RoleAssistant:
 		return errors.New("only an assistant message can hold tool calls")
 	}
@@ -93,7 +113,7 @@ func (m *Message) check() error {
 }
 
 func (c *jsonContent) MarshalJSONTo(encoder *jsontext.Encoder) error {
-	if len(c.images) == 0 {
+	if len(c.images)+len(c.files) == 0 {
 		return encoder.WriteToken(jsontext.String(c.text))
 	}
 	var parts []jsonPart
@@ -102,6 +122,11 @@ func (c *jsonContent) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	}
 	for _, image := range c.images {
 		parts = append(parts, jsonPart{Type: "image_url", Image: image})
+	}
+	for _, file := range c.files {
+		part := jsonPart{Type: "file"}
+		part.File.File = file
+		parts = append(parts, part)
 	}
 	return json.MarshalEncode(encoder, parts)
 }
@@ -117,16 +142,31 @@ func (c *jsonContent) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	var texts []string
 	for _, part := range parts {
 		switch part.Type {
-		case "text", "refusal":
+		case "text", "input_text", "output_text", "refusal":
 			texts = append(texts, part.Text+part.Refusal)
 		case "image_url":
 			if part.Image.URL == "" {
 				return errors.New("an image_url part has no url")
 			}
 			c.images = append(c.images, part.Image)
+		case "file":
+			// An id is only a name here. Passed on, it would open any file in the operator's account.
+			file := File{Name: cmp.Or(part.File.Name, part.File.ID), URL: part.File.URL}
+			if file.URL != "" && !strings.Contains(file.URL, ":") {
+				file.URL = "data:;base64," + file.URL
+			}
+			c.files = append(c.files, file)
+		case "input_audio":
+			if part.Audio.Data == "" {
+				return errors.New("an input_audio part has no data")
+			}
+			format := part.Audio.Format
+			c.files = append(c.files, File{Name: "audio." + format, URL: "data:audio/" + format + ";base64," + part.Audio.Data})
 		case "thinking", "redacted_thinking", "reasoning":
-		default:
-			return fmt.Errorf("unsupported content part %q: use text or image_url", part.Type)
+		case "":
+			return errors.New(`a content part has no "type": use text, image_url, file or input_audio`)
+		default: // refused, it would come back with every later turn
+			texts = append(texts, fmt.Sprintf("[A part of type %q is attached, which you cannot open.]", oneLine(part.Type)))
 		}
 	}
 	c.text = paragraphs(texts...)

@@ -40,6 +40,7 @@ type Request struct {
 	// Messages has the shape that every provider accepts: it starts with the
 	// user and ends with the user or a tool, no two neighbours but tool results
 	// share a role, and each call has a unique id and is answered at once.
+	// Speakers' names are in the text. For an image or a file that it cannot take, a model sends its AsText.
 	Messages []Message
 	Tools    []ToolSpec
 	// Format asks for JSON. System already describes it.

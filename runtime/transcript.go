@@ -50,12 +50,12 @@ func repair(history []Message, ids *callIDs) (repaired []Message, system string,
 		}
 		switch {
 		case m.Role == RoleSystem:
-			systems = append(systems, m.Text)
+			systems = append(systems, m.signed())
 		case m.Role == RoleTool:
 			// A result whose call was cut from the history has nothing to be attached to.
 			if places := unanswered[m.CallID]; len(places) > 0 {
 				result := &repaired[places[0]]
-				result.Text, result.Failed = resultText(m.Text), m.Failed
+				result.Text, result.Images, result.Files, result.Failed = resultText(m.Text), m.Images, m.Files, m.Failed
 				unanswered[m.CallID] = places[1:]
 			}
 		case len(m.Calls) > 0:
@@ -75,7 +75,7 @@ func repair(history []Message, ids *callIDs) (repaired []Message, system string,
 }
 
 func mayNeedRepair(m Message) bool {
-	plainAnswer := m.Role == RoleAssistant && len(m.Images) == 0 && (m.origin != 0 || !thinking.MayHold(m.Text))
+	plainAnswer := m.Role == RoleAssistant && !m.HasAttachments() && (m.origin != 0 || !thinking.MayHold(m.Text))
 	return m.Role != RoleUser && !plainAnswer || len(m.Calls) > 0 || m.State != nil || m.empty()
 }
 
@@ -114,8 +114,13 @@ func quoteRounds(history []Message) []Message {
 			quoted = append(quoted, m)
 		}
 		for k, call := range calls {
-			text := "[Tool call] " + call.Name + " " + call.Arguments + "\n[Tool result] " + history[i+1+k].Text
+			result := &history[i+1+k]
+			text := "[Tool call] " + call.Name + " " + call.Arguments + "\n[Tool result] " + result.Text
 			quoted = append(quoted, Message{Role: RoleAssistant, Text: text, origin: quotedRound})
+			if result.HasAttachments() {
+				text = "[Attached to the result of " + call.Name + "]"
+				quoted = append(quoted, Message{Role: RoleUser, Text: text, Images: result.Images, Files: result.Files, origin: quotedRound})
+			}
 		}
 	}
 	return quoted
@@ -127,6 +132,7 @@ func portable(history []Message, volatile string, leads bool) []Message {
 	if volatile == "" && isPortable(history) {
 		return slices.Clip(history)
 	}
+	history = withSpeakers(history)
 	shaped := make([]Message, 0, len(history)+2)
 	if history[0].Role != RoleUser {
 		shaped = append(shaped, User("(The conversation begins.)"))
@@ -152,12 +158,44 @@ func portable(history []Message, volatile string, leads bool) []Message {
 }
 
 func isPortable(history []Message) bool {
-	for i := 1; i < len(history); i++ {
-		if history[i].Role == history[i-1].Role && history[i].Role != RoleTool {
+	for i := range history {
+		if m := &history[i]; m.Name != "" || i > 0 && m.Role == history[i-1].Role && m.Role != RoleTool {
 			return false
 		}
 	}
 	return history[0].Role == RoleUser && history[len(history)-1].Role != RoleAssistant
+}
+
+// withSpeakers moves names into the text, since most protocols and chat templates have no place for them.
+// A lone assistant's name is left out, or the model would sign its own replies.
+func withSpeakers(history []Message) []Message {
+	named := false
+	for i := range history {
+		named = named || history[i].Name != ""
+	}
+	if !named {
+		return history
+	}
+	assistants := map[string]bool{}
+	for _, m := range history {
+		if m.Role == RoleAssistant && m.Name != "" {
+			assistants[m.Name] = true
+		}
+	}
+	history = slices.Clone(history)
+	for i, m := range history {
+		if history[i].Name = ""; m.Role == RoleUser || m.Role == RoleAssistant && len(assistants) > 1 {
+			history[i].Text = m.signed()
+		}
+	}
+	return history
+}
+
+func (m *Message) signed() string {
+	if m.Name == "" {
+		return m.Text
+	}
+	return "[" + oneLine(m.Name) + "] " + m.Text
 }
 
 // merge joins messages of one role. Only the last of them can hold calls.
@@ -167,9 +205,10 @@ func merge(messages []Message) Message {
 		return merged
 	}
 	texts := make([]string, len(messages))
-	merged.Images = nil
+	merged.Images, merged.Files = nil, nil
 	for i, m := range messages {
-		texts[i], merged.Images, merged.State = m.Text, append(merged.Images, m.Images...), cmp.Or(m.State, merged.State)
+		texts[i], merged.State = m.Text, cmp.Or(m.State, merged.State)
+		merged.Images, merged.Files = append(merged.Images, m.Images...), append(merged.Files, m.Files...)
 	}
 	merged.Text = paragraphs(texts...)
 	return merged

@@ -50,7 +50,7 @@ type checker struct {
 
 func (c *checker) next(m runtime.Message) error {
 	switch {
-	case strings.TrimSpace(m.Text) == "" && len(m.Images) == 0 && len(m.Calls) == 0:
+	case strings.TrimSpace(m.Text) == "" && !m.HasAttachments() && len(m.Calls) == 0:
 		return errors.New("it is empty")
 	case m.Role == runtime.RoleTool && (len(c.open) == 0 || c.open[0].ID != m.CallID):
 		return fmt.Errorf("result %q does not follow its call", m.CallID)
