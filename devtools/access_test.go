@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/internal/want"
@@ -43,10 +43,13 @@ func TestASessionStandsForTheKeyUntilItExpires(t *testing.T) {
 	session, _, _ := strings.Cut(cookie, ";")
 	want.In(t, s.page("/", "Cookie", session), "acme")
 
+	var expired string
+	synctest.Test(t, func(*testing.T) { expired, _ = s.Sessions().Start("acme-key") }) // its clock starts in the year 2000
+	unknown, _ := s.Sessions().Start("removed-key")
 	for what, cookie := range map[string]string{
-		"expired":  "deputy_session=" + s.Access().Session("acme-key", time.Now().Add(-time.Second)),
+		"expired":  "deputy_session=" + expired,
 		"extended": strings.Replace(session, "=", "=9", 1),
-		"unknown":  "deputy_session=" + s.Access().Session("removed-key", time.Now().Add(time.Hour)),
+		"unknown":  "deputy_session=" + unknown,
 	} {
 		want.Equal(t, what, s.send("GET /", "", "Cookie", cookie).Code, http.StatusUnauthorized)
 	}

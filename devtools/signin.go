@@ -1,6 +1,7 @@
 package devtools
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,10 +11,7 @@ import (
 	"github.com/deputy/deputy/service"
 )
 
-const (
-	sessionCookie = "deputy_session"
-	sessionLife   = 12 * time.Hour
-)
+const sessionCookie = "deputy_session"
 
 var errNotOperator = fmt.Errorf("%w: the dashboard needs a key with the operator role", service.ErrForbidden)
 
@@ -21,7 +19,7 @@ var errNotOperator = fmt.Errorf("%w: the dashboard needs a key with the operator
 func (d *dashboard) operator(r *http.Request) (service.Caller, error) {
 	caller, err := d.svc.Access().Authenticate(r)
 	if cookie, missing := r.Cookie(sessionCookie); missing == nil && errors.Is(err, service.ErrUnauthorized) {
-		caller, err = d.svc.Access().Resume(cookie.Value)
+		caller, err = d.svc.Sessions().Resume(r.Context(), cookie.Value)
 	}
 	if err == nil && caller.Role != service.RoleOperator {
 		err = errNotOperator
@@ -64,7 +62,12 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	case caller.Role != service.RoleOperator:
 		d.askForKey(w, r, http.StatusForbidden, signInPage{next, "That key does not have the operator role."})
 	default:
-		d.setSession(w, r, d.svc.Access().Session(key, time.Now().Add(sessionLife)), sessionLife)
+		// Open windows may still stream under the session that this one replaces, and no sign-out would reach it.
+		if err := d.endSession(r); err != nil {
+			d.svc.Logger().WarnContext(r.Context(), "could not end a replaced dashboard session", "error", err)
+		}
+		token, expires := d.svc.Sessions().Start(key)
+		d.setSession(w, r, token, time.Until(expires))
 		// With no slash or blank in front, next cannot name another site.
 		next = strings.TrimLeftFunc(next, func(c rune) bool { return c < 'a' || c > 'z' })
 		http.Redirect(w, r, d.base+strings.ReplaceAll(next, `\`, "%5C"), http.StatusSeeOther)
@@ -73,7 +76,19 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 
 func (d *dashboard) signOut(w http.ResponseWriter, r *http.Request) {
 	d.setSession(w, r, "", -time.Second)
+	if err := d.endSession(r); err != nil {
+		status, _ := service.Classify(err)
+		d.show(w, r, status, "error", newErrorPage(fmt.Errorf("this browser is signed out, but close its other windows: %w", err)))
+		return
+	}
 	http.Redirect(w, r, d.base, http.StatusSeeOther)
+}
+
+func (d *dashboard) endSession(r *http.Request) error {
+	if cookie, missing := r.Cookie(sessionCookie); missing == nil {
+		return d.svc.Sessions().End(context.WithoutCancel(r.Context()), cookie.Value)
+	}
+	return nil
 }
 
 func (d *dashboard) setSession(w http.ResponseWriter, r *http.Request, token string, life time.Duration) {

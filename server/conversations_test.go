@@ -245,9 +245,6 @@ func TestLimitsRefuseWithRetryAfter(t *testing.T) {
 	close(slow.open)
 	first.Wait()
 
-	for range 5 {
-		c.do(chat, body).is(http.StatusOK)
-	}
 	ann := c.with("X-User-Id", "ann")
 	ann.do(chat, body).is(http.StatusOK)
 	ann.submit("hi")

@@ -82,8 +82,8 @@ func New(svc *service.Service, config Config) http.Handler {
 	for path, allowed := range methods {
 		mux.Handle(path, s.guard(unrouted(allowed)))
 	}
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, true) })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { probe(w, s.Bus().Connected()) })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, nil) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { probe(w, s.Degraded(r.Context())) })
 	if svc.Chatwoot() != nil {
 		mux.Handle("POST /chatwoot", Chatwoot(svc))
 	}
@@ -173,12 +173,15 @@ func unrouted(allowed []string) endpoint {
 }
 
 // probe stays 200 without the store, since stateless chat goes on.
-func probe(w http.ResponseWriter, well bool) {
-	status := "ok"
-	if !well {
-		status = "degraded"
+func probe(w http.ResponseWriter, failing []string) {
+	body := struct {
+		Status  string   `json:"status"`
+		Failing []string `json:"failing,omitempty"`
+	}{"ok", failing}
+	if len(failing) > 0 {
+		body.Status = "degraded"
 	}
-	_ = writeJSON(w, http.StatusOK, map[string]string{"status": status}) // cannot fail to encode
+	_ = writeJSON(w, http.StatusOK, body) // cannot fail to encode
 }
 
 func plain(handler http.Handler) endpoint {

@@ -38,7 +38,7 @@ func (s *Service) Chat(ctx context.Context, history ...runtime.Message) (Turn, e
 	if key, _ := ctx.Value(requestKey{}).(string); key != "" && journal.ScopeOf(ctx).Conversation == "" {
 		id = "request:" + key
 	}
-	return s.admission.admit(withoutOperator(ctx), func(ctx context.Context) Turn { return s.converse(ctx, id, history) })
+	return s.admission.Admit(withoutOperator(ctx), func(ctx context.Context) Turn { return s.converse(ctx, id, history) })
 }
 
 // converse is [Service.attempt] with what carries over between the turns of a conversation.
@@ -89,7 +89,7 @@ func (s *Service) Plain(ctx context.Context, history ...runtime.Message) (Turn, 
 	if err := s.check(history); err != nil {
 		return nil, err
 	}
-	return s.admission.admit(withoutOperator(ctx), func(ctx context.Context) Turn { return s.plain.Stream(ctx, history...) })
+	return s.admission.Admit(withoutOperator(ctx), func(ctx context.Context) Turn { return s.plain.Stream(ctx, history...) })
 }
 
 func (s *Service) check(history []runtime.Message) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/service/internal/access"
 	"github.com/deputy/deputy/service/traces"
 	"github.com/deputy/deputy/tools"
 )
@@ -22,10 +23,12 @@ import (
 // Service is safe for concurrent use.
 type Service struct {
 	logger   *slog.Logger
-	access   *Access
+	access   *access.Policy
 	bus      *bus.Bus
 	plans    *plans.Store
 	recorder *traces.Recorder
+
+	healthChecks []healthCheck
 
 	catalog    []runtime.Tool
 	mcpServers []*tools.MCP
@@ -48,12 +51,13 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{logger: cmp.Or(config.Go.Logger, slog.Default())}
-	if s.access, err = newAccess(config); err != nil {
+	if s.access, err = access.New(config.Keys, config.CORSOrigins); err != nil {
 		return nil, err
 	}
 	if s.bus, err = openBus(ctx, config); err != nil {
 		return nil, err
 	}
+	s.addHealthCheck("store", func(context.Context) bool { return s.bus.Connected() })
 	s.plans = plans.NewStore(promptLog{s.bus})
 	agents.Observers = s.record(config.Traces, agents.Observers)
 	if err = s.openSupport(config, &agents); err == nil {
@@ -99,9 +103,6 @@ func (s *Service) Close() error {
 	s.recorder.Observer().Flush()
 	return s.bus.Close()
 }
-
-// Access returns the rules for HTTP callers.
-func (s *Service) Access() *Access { return s.access }
 
 // Bus returns the store. It does not check who is asking.
 func (s *Service) Bus() *bus.Bus { return s.bus }

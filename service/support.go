@@ -35,7 +35,7 @@ type SupportConfig struct {
 
 // support is the part of a service that deals with conversations.
 type support struct {
-	admission     *admission
+	admission     turnLimits
 	conversations *memory.Conversations
 	notes         *memory.Notes // nil unless memory is on
 	chatwoot      *Chatwoot
@@ -66,7 +66,7 @@ func (s *Service) openSupport(config Config, agents *root.Config) (err error) {
 	}
 	settings := memory.Config{
 		Queue: s.bus, Answer: s.answer, Stop: s.stopExecutions, Fallback: c.FallbackMessage, Patience: c.Patience, Lease: c.Lease,
-		Concurrency: s.admission.maxActive, Logger: s.logger,
+		Concurrency: s.admission.MaxActive(), Logger: s.logger,
 	}
 	if config.Chatwoot != nil {
 		if s.chatwoot, err = s.openChatwoot(*config.Chatwoot); err != nil {
@@ -171,8 +171,8 @@ func (t *storedTurn) takeover() *memory.Takeover {
 // answer is the [memory.Config.Answer] of the service.
 func (s *Service) answer(ctx context.Context, turn memory.Turn) (reply memory.Reply, failure error) {
 	stored := &storedTurn{Turn: turn}
-	ctx, leave := s.admission.enter(context.WithValue(ctx, storedTurnKey{}, stored))
-	defer leave()
+	ctx, release := s.admission.Acquire(context.WithValue(ctx, storedTurnKey{}, stored))
+	defer release()
 	publish := s.drafter(ctx, turn.Saw)
 	for event, err := range s.converse(ctx, "turn:"+turn.ID, turn.History) {
 		if failure = err; event.Kind == runtime.RunEnd {
