@@ -59,21 +59,32 @@ func (s *workState) pending() bool { return s.lastWake > s.lastPark }
 // Claim is the sole right to work on a key. Others may still append to the key,
 // as when a message or an approval arrives. It is safe for concurrent use.
 type Claim struct {
-	log      Log
-	key      Key
 	stopping <-chan struct{}
 	lose     context.CancelCauseFunc
 
-	mu      sync.Mutex
-	id      string // of the claim record, once stored
-	fenced  bool
-	head    Record
-	state   workState
+	mu     sync.Mutex
+	fold   Fold[claimState]
+	fenced bool
+}
+
+type claimState struct {
+	workState
+	id      string // of this claim's record, once stored
 	records []Record
 }
 
+func (s *claimState) apply(record Record) error {
+	if s.id != "" && (s.claim.ID != s.id || record.Claims()) {
+		return ErrFenced
+	}
+	if s.note(record); !record.Bookkeeping() {
+		s.records = append(s.records, record)
+	}
+	return nil
+}
+
 // Key returns the key that is claimed.
-func (c *Claim) Key() Key { return c.key }
+func (c *Claim) Key() Key { return c.fold.Key }
 
 // Stopping is closed when the worker is asked to stop. The handler should then
 // start nothing new, and return [ErrHandBack] if work remains.
@@ -84,14 +95,17 @@ func (c *Claim) Stopping() <-chan struct{} { return c.stopping }
 func (c *Claim) Records() []Record {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clip(c.records)
+	return slices.Clip(c.fold.State.records)
 }
 
 // Refresh reads what others have appended. It may fail with [ErrFenced].
 func (c *Claim) Refresh(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.refresh(ctx)
+	if c.fenced {
+		return ErrFenced
+	}
+	return c.check(c.fold.CatchUp(ctx))
 }
 
 // Append stores a record whatever others have appended, or fails with [ErrFenced].
@@ -105,65 +119,21 @@ func (c *Claim) Append(ctx context.Context, next Record) (Record, error) {
 func (c *Claim) Update(ctx context.Context, decide func(records []Record) (Record, error)) (Record, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for !c.fenced {
-		next, err := decide(slices.Clip(c.records))
-		if err != nil {
-			return Record{}, err
-		}
-		stored, err := c.log.Append(ctx, c.head, next)
-		if err == nil {
-			if stored.Kind == workClaimed {
-				c.id = stored.ID
-			}
-			c.note(stored)
-			return stored, nil
-		}
-		if errors.Is(err, ErrConflict) {
-			err = c.refresh(ctx)
-		}
-		if err != nil {
-			return Record{}, err
-		}
-	}
-	return Record{}, ErrFenced
-}
-
-func (c *Claim) note(record Record) {
-	c.head = record
-	c.state.note(record)
-	if !record.Bookkeeping() {
-		c.records = append(c.records, record)
-	}
-}
-
-func (c *Claim) refresh(ctx context.Context) error {
-	known := c.head
-	for record, err := range c.log.Read(ctx, c.key, known.Seq) {
-		if err != nil {
-			return err
-		}
-		if record.Position != c.head.Position+1 {
-			return c.fence() // erased in part, or erased and begun again
-		}
-		c.note(record)
-		if c.id != "" && c.state.claim.ID != c.id {
-			return c.fence()
-		}
-	}
-	if c.head.Seq == known.Seq {
-		if head, err := c.log.Head(ctx, c.key); err != nil {
-			return err
-		} else if head.Seq == 0 {
-			return c.fence()
-		}
-	}
 	if c.fenced {
-		return ErrFenced
+		return Record{}, ErrFenced
 	}
-	return nil
+	stored, err := c.fold.Update(ctx, func(s *claimState) (Record, error) { return needsKind(decide(slices.Clip(s.records))) })
+	if err == nil && stored.Claims() {
+		c.fold.State.id = stored.ID
+	}
+	return stored, c.check(err)
 }
 
-func (c *Claim) fence() error {
+// check ends the claim if err says that it is lost.
+func (c *Claim) check(err error) error {
+	if err != ErrFenced && err != ErrErased { //nolint:errorlint // the fold's own, not one that a handler passes on
+		return err
+	}
 	c.fenced = true
 	c.lose(ErrFenced)
 	return ErrFenced

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"math/rand/v2"
 	"time"
 )
 
@@ -22,6 +21,10 @@ var (
 	ErrTooLarge    = errors.New("too large")
 	ErrFull        = errors.New("the store is full")
 	ErrUnavailable = errors.New("the store is unavailable")
+
+	// ErrDamaged means that a stored record cannot be read. [Log.Read] yields it with
+	// a Record that has only its Seq, and goes on if the caller does.
+	ErrDamaged = errors.New("damaged")
 
 	// ErrUnknownOutcome means that a write was sent and never answered, so it
 	// may be stored. It comes with [ErrUnavailable] or the context's error.
@@ -62,24 +65,19 @@ type Log interface {
 // for a new key. If another writer gets in first, change is called again.
 // The record belongs to the head's scope, or to that of ctx on a new key.
 func Update(ctx context.Context, log Log, key Key, change func(head Record) (Record, error)) (Record, error) {
-	for attempt := 0; ; attempt++ {
-		head, err := log.Head(ctx, key)
-		if err != nil {
-			return Record{}, err
-		}
-		next, err := change(head)
-		if err != nil {
-			return Record{}, err
-		}
-		next.Key = key
-		stored, err := log.Append(ctx, head, next)
-		if !errors.Is(err, ErrConflict) {
-			return stored, err
-		}
-		if err := pause(ctx, rand.N(time.Millisecond<<min(attempt, 5))); err != nil {
-			return Record{}, err
-		}
+	fold := Fold[struct{}]{Log: log, Key: key}
+	if err := fold.CatchUp(ctx); err != nil {
+		return Record{}, err
 	}
+	return fold.Update(ctx, func(*struct{}) (Record, error) { return needsKind(change(fold.Head)) })
+}
+
+// needsKind keeps a record with no kind from passing for "nothing to write".
+func needsKind(next Record, err error) (Record, error) {
+	if err == nil && next.Kind == "" {
+		err = errNoKind
+	}
+	return next, err
 }
 
 // Collect gathers the records of a [Log.Read].

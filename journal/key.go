@@ -103,6 +103,12 @@ func (k Key) Matches(key Key) bool {
 		covers(k.User, key.User) && covers(k.Tenant, key.Tenant) && covers(k.Stream, key.Stream)
 }
 
+// owners returns the tokens of the key's conversation, user and tenant, and "" for everyone.
+func (k Key) owners() [4]string { return [...]string{k.Conversation, k.User, k.Tenant, ""} }
+
+// owner returns the narrowest of [Key.owners] that all the keys of a pattern share.
+func (k Key) owner() string { return cmp.Or(k.Conversation, k.User, k.Tenant) }
+
 // Check refuses a key that is incomplete or malformed. It is for implementations of [Log].
 func (k Key) Check() error {
 	if k.Tenant == "" || k.User == "" || k.Conversation == "" || k.Name == "" {

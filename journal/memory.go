@@ -12,7 +12,12 @@ import (
 type Memory struct {
 	mu      sync.Mutex
 	streams map[string]*memoryStream
+
+	erasures uint64
+	erased   []Key // the patterns of the latest erasures
 }
+
+const erasuresKept = 1024
 
 type memoryStream struct {
 	last    uint64
@@ -176,6 +181,8 @@ func (m *Memory) Erase(ctx context.Context, pattern Key) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.erasures++
+	m.erased = append(m.erased[max(len(m.erased)-erasuresKept, 0):], pattern)
 	for _, s := range m.streams {
 		var kept []*memoryRecord
 		for _, stored := range s.all {
@@ -189,4 +196,15 @@ func (m *Memory) Erase(ctx context.Context, pattern Key) error {
 		s.wakes = slices.DeleteFunc(s.wakes, func(w *memoryWake) bool { return pattern.Matches(w.key) })
 	}
 	return nil
+}
+
+// Erasures implements [ErasureLog].
+func (m *Memory) Erasures(ctx context.Context, after uint64) (patterns []Key, cursor uint64, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	missed := m.erasures - min(after, m.erasures)
+	if missed > uint64(len(m.erased)) {
+		return []Key{{}}, m.erasures, ctx.Err()
+	}
+	return slices.Clone(m.erased[uint64(len(m.erased))-missed:]), m.erasures, ctx.Err()
 }

@@ -76,6 +76,8 @@ type cloudEvent struct {
 
 const sourcePrefix = "/deputy/"
 
+var errNoKind = fmt.Errorf("%w record: it has no kind", ErrInvalid)
+
 // Seal checks next, fills it in as the successor of head, and returns it with
 // its stored form. It is for implementations of [Log].
 func Seal(ctx context.Context, head, next Record) (Record, []byte, error) {
@@ -95,7 +97,7 @@ func Seal(ctx context.Context, head, next Record) (Record, []byte, error) {
 	}
 	switch {
 	case next.Kind == "":
-		return Record{}, nil, fmt.Errorf("%w record: it has no kind", ErrInvalid)
+		return Record{}, nil, errNoKind
 	case head.Seq != 0 && head.Key != next.Key:
 		return Record{}, nil, fmt.Errorf("%w record: its head belongs to another key", ErrInvalid)
 	case next.Key.Tenant != Hash(next.Scope.Tenant):
@@ -132,11 +134,11 @@ func ParseEvent(event []byte, seq uint64) (Record, error) {
 		return Record{}, fmt.Errorf("record %d has format %d, and this release reads format %d: upgrade Deputy", seq, e.Format, Format)
 	}
 	if err != nil {
-		return Record{}, fmt.Errorf("record %d is damaged: %w", seq, err)
+		return Record{Seq: seq}, fmt.Errorf("record %d is %w: %w", seq, ErrDamaged, err)
 	}
 	key, ok := parseID(strings.TrimPrefix(e.Source, sourcePrefix), Hash(e.Tenant), e.Subject)
 	if !ok || e.Format != Format {
-		return Record{}, fmt.Errorf("record %d was not written by Deputy", seq)
+		return Record{Seq: seq}, fmt.Errorf("record %d is %w, or was not written by Deputy", seq, ErrDamaged)
 	}
 	return Record{
 		Key: key, Kind: e.Type, Data: e.Data, Wake: e.Wake, ID: e.ID, Time: e.Time, Position: e.Position, Seq: seq,

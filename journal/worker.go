@@ -101,7 +101,8 @@ func (w Worker) report(doing string, err error) {
 // journal shows it parked, since a late acknowledgement cannot be fenced.
 func (w Worker) serve(ctx context.Context, stopping <-chan struct{}, delivery Delivery) {
 	ctx, lose := context.WithCancelCause(WithScope(ctx, delivery.Record.Scope))
-	claim := &Claim{log: w.Queue, key: delivery.Record.Key, stopping: stopping, lose: lose}
+	claim := &Claim{stopping: stopping, lose: lose}
+	claim.fold = Fold[claimState]{Log: w.Queue, Key: delivery.Record.Key, Apply: (*claimState).apply}
 	var heartbeat sync.WaitGroup
 	heartbeat.Go(func() { w.every(ctx, delivery.Extend) })
 
@@ -122,7 +123,7 @@ func (w Worker) serve(ctx context.Context, stopping <-chan struct{}, delivery De
 	case errors.Is(err, errSuperseded) || errors.Is(context.Cause(ctx), ErrFenced):
 		// The delivery is no longer ours to answer.
 	default:
-		w.report("handle "+claim.key.ID(), err)
+		w.report("handle "+claim.Key().ID(), err)
 		if held && errors.Is(w.handBack(ctx, claim), ErrFenced) {
 			return
 		}
@@ -147,7 +148,7 @@ func (w Worker) take(ctx context.Context, claim *Claim, delivery Delivery) error
 	if err != nil {
 		return err
 	}
-	if head.Kind == workParked && head.Seq > wake.Seq {
+	if head.Parks() && head.Seq > wake.Seq {
 		return errSettled // the common case after a burst, without reading the whole key
 	}
 	if w.Since != nil {
@@ -155,17 +156,20 @@ func (w Worker) take(ctx context.Context, claim *Claim, delivery Delivery) error
 		if err != nil {
 			return err
 		} else if parked.Parks() {
-			claim.note(parked)
+			claim.fold.Head = parked
+			claim.fold.State.note(parked)
 		}
 	}
 	if err := claim.Refresh(ctx); err != nil {
 		return err
 	}
 	_, err = claim.Update(ctx, func([]Record) (Record, error) {
-		if claim.state.lastPark > wake.Position {
+		if claim.fold.Head.Seq == 0 {
+			return Record{}, ErrErased
+		} else if claim.fold.State.lastPark > wake.Position {
 			return Record{}, errSettled
 		}
-		if open := claim.state.claim; open.Seq != 0 {
+		if open := claim.fold.State.claim; open.Seq != 0 {
 			var current holder
 			switch err := open.Decode(&current); {
 			case err != nil:
@@ -185,13 +189,13 @@ func (w Worker) take(ctx context.Context, claim *Claim, delivery Delivery) error
 func (w Worker) drive(ctx context.Context, claim *Claim) error {
 	for {
 		claim.mu.Lock()
-		seen := claim.state.lastWake
+		seen := claim.fold.State.lastWake
 		claim.mu.Unlock()
 		if err := w.handle(ctx, claim); err != nil {
 			return err
 		}
 		_, err := claim.Update(ctx, func([]Record) (Record, error) {
-			if claim.state.lastWake > seen {
+			if claim.fold.State.lastWake > seen {
 				return Record{}, errWokenAgain
 			}
 			return Record{Kind: workParked}, nil
