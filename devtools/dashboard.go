@@ -54,7 +54,7 @@ type dashboard struct {
 	handler http.Handler
 }
 
-// NewDashboard returns the handler of every page. It admits the operators that [service.Access] does, and shows
+// NewDashboard returns the handler of every page. It admits the operators that [service.Service.Access] does, and shows
 // each their own tenant. Until ctx ends it indexes new runs in the background, so that no page has many to wait for.
 func NewDashboard(ctx context.Context, svc *service.Service, config Config) http.Handler {
 	prefix := strings.TrimSuffix("/"+strings.Trim(config.Prefix, "/"), "/")

@@ -1,10 +1,13 @@
 package memory
 
 import (
-	"container/list"
 	"context"
+	"math"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/deputy/deputy/journal"
 )
@@ -18,68 +21,65 @@ const (
 
 // cache keeps the views that were used last, so that a turn reads only the records that are new.
 type cache struct {
+	log   journal.Log
 	mu    sync.Mutex
-	slots map[journal.Key]*list.Element
-	order list.List // of *slot, the newest first
+	slots *simplelru.LRU[journal.Key, *slot]
 	bytes int
 }
 
 type slot struct {
-	key   journal.Key
-	busy  chan struct{} // a lock whose wait can be cancelled
-	view  view
+	lock  *semaphore.Weighted // a mutex whose wait can be cancelled
+	fold  journal.Fold[view]
 	bytes int // as the cache has counted them
 	used  time.Time
 }
 
-func newCache() *cache { return &cache{slots: map[journal.Key]*list.Element{}} }
+func newCache(log journal.Log) *cache {
+	c := &cache{log: log}
+	c.slots, _ = simplelru.NewLRU(math.MaxInt, func(_ journal.Key, s *slot) { c.bytes -= s.bytes }) // fails only for a size below 1
+	return c
+}
 
-// use lends out the view of key, to one caller at a time.
-func (c *cache) use(ctx context.Context, key journal.Key, use func(*view) error) error {
+// use lends out the fold of key, to one caller at a time.
+func (c *cache) use(ctx context.Context, key journal.Key, use func(*journal.Fold[view]) error) error {
 	c.mu.Lock()
-	element := c.slots[key]
-	if element == nil {
-		element = c.order.PushFront(&slot{key: key, busy: make(chan struct{}, 1), view: view{key: key}})
-		c.slots[key] = element
+	s, found := c.slots.Get(key)
+	if !found {
+		s = &slot{lock: semaphore.NewWeighted(1), fold: journal.Fold[view]{Log: c.log, Key: key, Apply: (*view).apply, Restart: true}}
+		c.slots.Add(key, s)
 	}
-	c.order.MoveToFront(element)
-	s := element.Value.(*slot)
 	s.used = time.Now()
 	c.mu.Unlock()
 
-	select {
-	case s.busy <- struct{}{}:
-		defer func() { <-s.busy }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := s.lock.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	defer func() { c.resize(element, s.view.bytes+bytesPerView) }()
-	return use(&s.view)
+	defer s.lock.Release(1)
+	defer c.resize(s)
+	return use(&s.fold)
 }
 
-func (c *cache) resize(element *list.Element, bytes int) {
+func (c *cache) resize(s *slot) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := element.Value.(*slot); c.slots[s.key] == element {
+	if cached, _ := c.slots.Peek(s.fold.Key); cached == s {
+		bytes := s.fold.State.bytes + bytesPerView
 		c.bytes, s.bytes = c.bytes+bytes-s.bytes, bytes
 	}
-	for c.order.Len() > 1 && (c.bytes > cacheBytes || time.Since(c.order.Back().Value.(*slot).used) > cacheAge) {
-		c.remove(c.order.Back())
+	for c.slots.Len() > 1 {
+		if _, oldest, _ := c.slots.GetOldest(); c.bytes <= cacheBytes && time.Since(oldest.used) <= cacheAge {
+			return
+		}
+		c.slots.RemoveOldest()
 	}
-}
-
-func (c *cache) remove(element *list.Element) {
-	s := c.order.Remove(element).(*slot)
-	delete(c.slots, s.key)
-	c.bytes -= s.bytes
 }
 
 func (c *cache) forget(pattern journal.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for key, element := range c.slots {
+	for _, key := range c.slots.Keys() {
 		if pattern.Matches(key) {
-			c.remove(element)
+			c.slots.Remove(key)
 		}
 	}
 }

@@ -69,7 +69,7 @@ type Config struct {
 type Conversations struct {
 	config Config
 	views  *cache
-	index  index
+	index  journal.Index[listed]
 	// id marks the messages that this process means to answer itself, while it is attending.
 	id        string
 	attending atomic.Int64
@@ -86,7 +86,10 @@ func NewConversations(config Config) *Conversations {
 	config.Patience, config.Fallback = cmp.Or(config.Patience, 20*time.Second), cmp.Or(config.Fallback, defaultFallback)
 	config.Concurrency, config.Lease = cmp.Or(config.Concurrency, 4096), cmp.Or(config.Lease, 10*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	return &Conversations{config: config, views: newCache(), index: index{byKey: map[journal.Key]*listed{}}, id: rand.Text()}
+	return &Conversations{
+		config: config, views: newCache(config.Queue), id: rand.Text(),
+		index: journal.Index[listed]{Log: config.Queue, Pattern: journal.Key{Stream: ConversationStream}, Apply: list},
+	}
 }
 
 // keyOf leaves the user out of the key's name, so that staff can find a conversation by its id alone.
@@ -138,17 +141,19 @@ func (c *Conversations) Post(ctx context.Context, post Post) (receipt Receipt, e
 	if c.attending.Load() > 0 {
 		data.For = c.id
 	}
-	stored, err := c.write(ctx, func(v *view) (*change, error) {
+	stored, err := c.write(ctx, func(v *view) (journal.Record, error) {
 		earlier, repeated := v.keys[data.Key]
 		switch receipt = (Receipt{earlier.position, repeated}); {
 		case repeated && earlier.text != data.Message.Text:
-			return nil, errKeyReused
+			return journal.Record{}, errKeyReused
 		case repeated:
-			return nil, nil
+			return journal.Record{}, nil
 		case kind == kindReceived && v.bytes > maxConversationBytes:
-			return nil, errFull
+			return journal.Record{}, errFull
+		case kind == kindReceived:
+			return newWake(kind, data)
 		}
-		return &change{kind, data, kind == kindReceived}, nil
+		return journal.NewRecord(kind, data)
 	})
 	if receipt.ID = cmp.Or(stored.Position, receipt.ID); err == nil && kind == kindStaff {
 		err = c.stopWork(ctx)
@@ -211,18 +216,17 @@ func (c *Conversations) Wait(ctx context.Context, id int) (outcome Outcome, err 
 	return outcome, err
 }
 
-// awaitChange returns at a record after head that matters, or else after a while, since an erasure leaves no record.
+// awaitChange returns at a record after head that matters, or when the conversation is erased.
 func (c *Conversations) awaitChange(ctx context.Context, head journal.Record, matters func(journal.Record) bool) error {
-	round, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	for record, err := range c.config.Queue.Follow(round, head.Key, head.Seq) {
-		if err != nil && round.Err() == nil {
-			return err
-		} else if err != nil || matters(record) {
+	rest := journal.Fold[struct{}]{Log: c.config.Queue, Key: head.Key, Head: head}
+	for record, err := range rest.Follow(ctx) {
+		if errors.Is(err, journal.ErrErased) || err == nil && matters(record) {
 			break
+		} else if err != nil {
+			return err
 		}
 	}
-	return ctx.Err()
+	return nil
 }
 
 // Send stores a customer's message and waits for its answer, which some process must [Conversations.Work] on.
@@ -283,11 +287,11 @@ func (c *Conversations) Locate(ctx context.Context) (journal.Scope, error) {
 
 // Nudge has the context's conversation, if it is a stored one, take a turn although the customer has said nothing new.
 func (c *Conversations) Nudge(ctx context.Context) error {
-	_, err := c.write(ctx, func(v *view) (*change, error) {
+	_, err := c.write(ctx, func(v *view) (journal.Record, error) {
 		if v.head.Seq == 0 {
-			return nil, nil
+			return journal.Record{}, nil
 		}
-		return &change{kindNudged, struct{}{}, true}, nil
+		return newWake(kindNudged, struct{}{})
 	})
 	return err
 }
@@ -303,45 +307,34 @@ func (c *Conversations) read(ctx context.Context, use func(*view) error) error {
 }
 
 func (c *Conversations) open(ctx context.Context, use func(*view) error) error {
+	return c.fold(ctx, func(fold *journal.Fold[view]) error {
+		if err := fold.CatchUp(ctx); err != nil {
+			return err
+		}
+		return use(&fold.State)
+	})
+}
+
+// write is [journal.Fold.Update] on the context's conversation.
+func (c *Conversations) write(ctx context.Context, decide func(*view) (journal.Record, error)) (stored journal.Record, err error) {
+	err = c.fold(ctx, func(fold *journal.Fold[view]) (err error) {
+		stored, err = fold.Update(ctx, decide)
+		return err
+	})
+	return stored, err
+}
+
+func (c *Conversations) fold(ctx context.Context, use func(*journal.Fold[view]) error) error {
 	scope := journal.ScopeOf(ctx)
 	if scope.Conversation == "" {
 		return errNeedsID
 	}
-	return c.views.use(ctx, keyOf(scope), func(v *view) error {
-		if err := v.catchUp(ctx, c.config.Queue); err != nil {
-			return err
-		}
-		return use(v)
-	})
+	return c.views.use(ctx, keyOf(scope), use)
 }
 
-// change is a record to be.
-type change struct {
-	kind string
-	data any
-	wake bool
-}
-
-// write appends what decide returns, if anything, and asks again if another writer gets in first.
-func (c *Conversations) write(ctx context.Context, decide func(*view) (*change, error)) (stored journal.Record, err error) {
-	for retry := true; retry; {
-		retry = false
-		err = c.open(ctx, func(v *view) error {
-			next, err := decide(v)
-			if next == nil {
-				return err
-			}
-			record, err := journal.NewRecord(next.kind, next.data)
-			if err != nil {
-				return err
-			}
-			record.Key, record.Wake = v.key, next.wake
-			if stored, err = c.config.Queue.Append(ctx, v.head, record); err != nil {
-				retry = errors.Is(err, journal.ErrConflict)
-				return err
-			}
-			return v.apply(stored)
-		})
-	}
-	return stored, err
+// newWake returns a record that has a worker look at the conversation.
+func newWake(kind string, data any) (journal.Record, error) {
+	record, err := journal.NewRecord(kind, data)
+	record.Wake = true
+	return record, err
 }

@@ -15,6 +15,9 @@ import (
 // ErrPaused is the cause with which a turn's context ends when staff take over.
 var ErrPaused = errors.New("staff have taken over the conversation")
 
+// haltTimeout is how long an erasure waits for a turn to end.
+const haltTimeout = 5 * time.Second
+
 // ByBot is the [Takeover.By] of a conversation that the bot handed off.
 const ByBot = "bot"
 
@@ -75,11 +78,11 @@ func (c *Conversations) Pause(ctx context.Context, by string) error {
 
 // PauseAsOf is [Conversations.Pause] on word from a help desk, whose events may come out of order. The time is the desk's.
 func (c *Conversations) PauseAsOf(ctx context.Context, asOf time.Time, by string) error {
-	_, err := c.write(ctx, func(v *view) (*change, error) {
+	_, err := c.write(ctx, func(v *view) (journal.Record, error) {
 		if v.takeover != nil && v.takeover.By == by && !asOf.After(v.pausedAsOf) {
-			return nil, nil
+			return journal.Record{}, nil
 		}
-		return &change{kindPaused, paused{by, asOf}, false}, nil
+		return journal.NewRecord(kindPaused, paused{by, asOf})
 	})
 	if err != nil {
 		return err
@@ -108,14 +111,14 @@ func (c *Conversations) Resume(ctx context.Context, onlyBy ...string) error {
 
 // ResumeAsOf is [Conversations.Resume], unless a [Conversations.PauseAsOf] has named a later time.
 func (c *Conversations) ResumeAsOf(ctx context.Context, asOf time.Time, onlyBy ...string) error {
-	_, err := c.write(ctx, func(v *view) (*change, error) {
+	_, err := c.write(ctx, func(v *view) (journal.Record, error) {
 		switch outdated := !asOf.IsZero() && asOf.Before(v.pausedAsOf); {
 		case v.head.Seq == 0:
-			return nil, errNoConversation
+			return journal.Record{}, errNoConversation
 		case v.takeover == nil, outdated, len(onlyBy) > 0 && !slices.Contains(onlyBy, v.takeover.By):
-			return nil, nil
+			return journal.Record{}, nil
 		}
-		return &change{kindResumed, struct{}{}, true}, nil
+		return newWake(kindResumed, struct{}{})
 	})
 	return err
 }
@@ -153,7 +156,9 @@ func (c *Conversations) Halt(ctx context.Context, pattern journal.Key, erase fun
 			return nil
 		}))
 		if err == nil && claimed {
-			err = c.awaitChange(ctx, head, journal.Record.Bookkeeping)
+			waiting, cancel := context.WithTimeout(ctx, haltTimeout)
+			_ = c.awaitChange(waiting, head, journal.Record.Bookkeeping) // a turn that outlasts this is fenced
+			cancel()
 		}
 		if err != nil {
 			return err

@@ -2,7 +2,6 @@ package memory
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -71,7 +70,6 @@ type item struct {
 
 // view is what a conversation's records come to.
 type view struct {
-	key          journal.Key
 	head, parked journal.Record
 	claimed      bool
 	bytes        int
@@ -93,34 +91,6 @@ type view struct {
 	pausedAsOf time.Time
 	via        string
 	outbox     []Outgoing
-}
-
-// catchUp applies the new records. If the conversation was erased, it starts afresh.
-func (v *view) catchUp(ctx context.Context, log journal.Log) error {
-	head, err := log.Head(ctx, v.key)
-	if err != nil || head.Seq == v.head.Seq {
-		return err
-	}
-	if head.Seq < v.head.Seq {
-		*v = view{key: v.key}
-	}
-	if head.Seq == 0 {
-		return nil
-	} else if v.head.Seq == 0 && head.Position == 1 {
-		return v.apply(head)
-	}
-	for record, err := range log.Read(ctx, v.key, v.head.Seq) {
-		if err != nil {
-			return err
-		}
-		if record.Position <= v.head.Position {
-			*v = view{key: v.key}
-		}
-		if err := v.apply(record); err != nil || record.Seq >= head.Seq {
-			return err
-		}
-	}
-	return nil
 }
 
 func (v *view) apply(record journal.Record) (err error) {

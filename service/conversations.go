@@ -20,7 +20,7 @@ func (s *Service) Post(ctx context.Context, post memory.Post) (memory.Receipt, e
 		return memory.Receipt{}, fmt.Errorf("%w message: staff write with Service.Reply", journal.ErrInvalid)
 	} else if s.root == nil {
 		return memory.Receipt{}, ErrNoModel
-	} else if err := s.admission.check(ctx); err != nil {
+	} else if err := s.admission.Check(ctx); err != nil {
 		return memory.Receipt{}, err
 	}
 	return s.conversations.Post(ctx, post)
