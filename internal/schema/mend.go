@@ -1,0 +1,56 @@
+package schema
+
+import (
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Mend undoes two slips of models in valid JSON: it decodes a list or object that was encoded twice,
+// and leaves out a null for an optional property that takes none.
+func (s *Schema) Mend(text jsontext.Value) jsontext.Value {
+	v, err := decode(text)
+	if err != nil {
+		return text
+	}
+	return s.mend([]*value{s.root, {kind: '{', fields: map[string]*value{"type": {kind: '"', text: "object"}}}}, v).append(nil, false)
+}
+
+// mend takes all the schemas that may describe v, as it cannot tell which variant was meant.
+func (s *Schema) mend(nodes []*value, v *value) *value {
+	parts := s.parts(nodes...)
+	if len(parts) == 0 {
+		return v
+	}
+	if encoded := jsontext.Value(v.text); v.is('"') && !allows(parts, "string") && encoded.IsValid() {
+		if inner, _ := decode(encoded); inner.is('{') && allows(parts, "object") || inner.is('[') && allows(parts, "array") {
+			v = inner
+		}
+	}
+	for i, item := range v.items {
+		v.items[i] = s.mend(collect(parts, func(part *value) *value {
+			_, schema := itemSchema(part, i)
+			return schema
+		}), item)
+	}
+	v.names = slices.DeleteFunc(v.names, func(name string) bool {
+		children := collect(parts, func(part *value) *value { return part.get("properties").get(name) })
+		v.fields[name] = s.mend(children, v.fields[name])
+		return v.fields[name].is('n') && len(children) > 0 && !allows(s.parts(children...), "null") &&
+			!slices.ContainsFunc(parts, func(part *value) bool { return part.get("required").lists(name) })
+	})
+	return v
+}
+
+func collect(parts []*value, child func(*value) *value) (children []*value) {
+	for _, part := range parts {
+		if found := child(part); found != nil {
+			children = append(children, found)
+		}
+	}
+	return children
+}
+
+func allows(parts []*value, kind string) bool {
+	return slices.ContainsFunc(parts, func(part *value) bool { return part.get("type").lists(kind) })
+}

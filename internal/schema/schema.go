@@ -1,0 +1,178 @@
+// Package schema checks JSON against a JSON Schema of any draft from 4 to 2020-12.
+//
+// Tools' schemas come from other people, so none fails to load, and a value is refused only if the
+// schema certainly forbids it. What cannot be decided here passes: a malformed keyword, a format,
+// a reference to another document. The validators that know all these drafts reject such schemas
+// whole, and compile their meta-schemas whenever a program starts.
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Schema is safe for concurrent use.
+type Schema struct {
+	root *value
+	// draft is 4, 6, 7, 2019 or 2020, or 0 if the schema names none of them.
+	draft int
+	// embeds is set if a part has an $id of its own, which changes what the references in it mean.
+	embeds   bool
+	patterns sync.Map // from a source to its *regexp2.Regexp, nil if it has none
+}
+
+var drafts = map[string]int{"/draft-04/": 4, "/draft-06/": 6, "/draft-07/": 7, "/2019-09/": 2019, "/2020-12/": 2020}
+
+// Parse reads valid JSON as the schema of an object.
+func Parse(text jsontext.Value) (*Schema, error) {
+	root, err := decode(text)
+	if err != nil {
+		return nil, err
+	} else if kind := root.get("type"); !root.is('{') || kind != nil && !kind.lists("object") {
+		return nil, errors.New(`the schema must describe an object: use a struct, or "type": "object"`)
+	}
+	s := &Schema{root: root}
+	for name, draft := range drafts {
+		if declared := root.get("$schema"); declared != nil && strings.Contains(declared.text, name) {
+			s.draft = draft
+		}
+	}
+	walk(root, "", func(node *value, _ jsontext.Pointer) {
+		for _, id := range []*value{node.get("$id"), node.get("id")} {
+			s.embeds = s.embeds || node != root && id.is('"') && !strings.HasPrefix(id.text, "#")
+		}
+	})
+	return s, nil
+}
+
+// Malformed names the first keyword whose value means nothing, for an author who can mend it.
+func (s *Schema) Malformed() (at jsontext.Pointer, err error) {
+	walk(s.root, "", func(node *value, path jsontext.Pointer) {
+		for _, name := range node.names {
+			if k, known := keywords[name]; known && err == nil && !k.takes(node.fields[name]) {
+				at, err = path.AppendToken(name), fmt.Errorf("%s cannot be %.100s", name, node.fields[name])
+			}
+		}
+		if pattern := node.get("pattern"); err == nil && pattern != nil && s.pattern(pattern.text) == nil {
+			at, err = path.AppendToken("pattern"), fmt.Errorf("%s is not a regular expression", pattern)
+		}
+	})
+	return at, err
+}
+
+// walk visits a schema and those inside it.
+func walk(node *value, path jsontext.Pointer, visit func(*value, jsontext.Pointer)) {
+	visit(node, path)
+	for _, name := range node.names {
+		child := node.fields[name]
+		switch keywords[name].holds {
+		case namedSchemas:
+			for _, key := range child.names {
+				walk(child.fields[key], path.AppendToken(name).AppendToken(key), visit)
+			}
+		case schemas:
+			walk(child, path.AppendToken(name), visit)
+			for i, item := range child.items {
+				walk(item, path.AppendToken(name).AppendToken(strconv.Itoa(i)), visit)
+			}
+		}
+	}
+}
+
+// resolve follows a node's $ref. It is nil unless that is a pointer into this document.
+func (s *Schema) resolve(node *value) *value {
+	ref := node.get("$ref")
+	if !ref.is('"') || s.embeds || ref.text != "#" && !strings.HasPrefix(ref.text, "#/") {
+		return nil
+	}
+	pointer, err := url.PathUnescape(ref.text[1:])
+	if err != nil {
+		return nil
+	}
+	target := s.root
+	for token := range jsontext.Pointer(pointer).Tokens() {
+		if i, err := strconv.Atoi(token); err == nil && target.is('[') && i >= 0 && i < len(target.items) {
+			target = target.items[i]
+		} else {
+			target = target.get(token)
+		}
+	}
+	return target
+}
+
+var combinators = []string{"allOf", "anyOf", "oneOf"}
+
+// parts returns the nodes, and the schemas that their references and combinators apply to the same value.
+func (s *Schema) parts(nodes ...*value) []*value {
+	parts := slices.Clone(nodes)
+	for i := 0; i < len(parts); i++ {
+		next := []*value{s.resolve(parts[i])}
+		for _, name := range combinators {
+			next = append(next, parts[i].get(name).list()...)
+		}
+		for _, part := range next {
+			if part != nil && !slices.Contains(parts, part) {
+				parts = append(parts, part)
+			}
+		}
+	}
+	return parts
+}
+
+// Declares reports whether the object has a property of this name, in any of its variants.
+func (s *Schema) Declares(name string) bool {
+	return slices.ContainsFunc(s.parts(s.root), func(part *value) bool { return part.get("properties").get(name) != nil })
+}
+
+// Without returns the text of the schema less the named properties, in all its variants.
+func (s *Schema) Without(names ...string) jsontext.Value {
+	return s.without(s.root, names, new(int)).append(nil, false)
+}
+
+// maxCopies ends references that loop or multiply.
+const maxCopies = 100
+
+func (s *Schema) without(node *value, names []string, copies *int) *value {
+	if !slices.ContainsFunc(s.parts(node), func(part *value) bool {
+		return slices.ContainsFunc(names, func(name string) bool {
+			return part.get("properties").get(name) != nil || part.get("required").lists(name)
+		})
+	}) {
+		return node
+	}
+	for _, name := range names {
+		if properties := node.get("properties"); properties.get(name) != nil {
+			node = node.with("properties", properties.with(name, nil))
+		}
+	}
+	if required := node.get("required"); required.is('[') {
+		node = node.with("required", &value{kind: '[', items: slices.DeleteFunc(slices.Clone(required.items), func(name *value) bool { return slices.Contains(names, name.text) })})
+	}
+	// Other references may share the target, so it is copied here.
+	if target := s.resolve(node); target != nil {
+		node = node.with("$ref", nil)
+		if *copies++; *copies <= maxCopies {
+			node = node.with("allOf", &value{kind: '[', items: append(slices.Clone(node.get("allOf").list()), target)})
+		}
+	}
+	for _, name := range combinators {
+		if variants := node.get(name); variants != nil {
+			edited := &value{kind: '['}
+			for _, variant := range variants.list() {
+				edited.items = append(edited.items, s.without(variant, names, copies))
+			}
+			if name == "oneOf" && node.get("anyOf") == nil && !slices.Equal(edited.items, variants.items) {
+				node, name = node.with(name, nil), "anyOf" // what told the variants apart may be gone
+			}
+			node = node.with(name, edited)
+		}
+	}
+	return node
+}
