@@ -1,9 +1,11 @@
-// Package yamlfile turns YAML into JSON, and its errors into plain words.
+// Package yamlfile reads YAML within bounds, and turns it into JSON and its errors into plain words.
 package yamlfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,9 +20,47 @@ import (
 
 const (
 	maxDepth = 100
-	// maxValues stops aliases that multiply.
-	maxValues = 1 << 20
+	// Aliases may make a file this many times as large, and extraBytes more.
+	maxGrowth, extraBytes = 20, 1 << 20
+	// nodeBytes is what a value counts for, besides its text.
+	nodeBytes = 16
+	// maxJSONBytes bounds a node that did not come from [NewLoader].
+	maxJSONBytes = 64 << 20
 )
+
+// NewLoader is [yaml.NewLoader], but refuses a text whose aliases loop or multiply.
+// The library's own limit starts anew in each UnmarshalYAML method.
+func NewLoader(text []byte, options ...yaml.Option) (*yaml.Loader, error) {
+	room := extraBytes + maxGrowth*len(text)
+	loader, err := yaml.NewLoader(bytes.NewReader(text))
+	for err == nil {
+		var document yaml.Node
+		if err = loader.Load(&document); err == nil {
+			err = expand(&document, 0, &room)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, errors.New(Explain(err))
+	}
+	return yaml.NewLoader(bytes.NewReader(text), options...)
+}
+
+// expand takes the size of a node, with its aliases written out, from room.
+func expand(node *yaml.Node, depth int, room *int) error {
+	if *room -= nodeBytes + len(node.Value); *room < 0 {
+		return fmt.Errorf("line %d: aliases repeat this so often that the file grows more than %d times: use fewer", node.Line, maxGrowth)
+	} else if depth > maxDepth {
+		return fmt.Errorf("line %d: this is nested more than %d deep, or holds an alias of itself", node.Line, maxDepth)
+	} else if node.Kind == yaml.AliasNode {
+		return expand(node.Alias, depth+1, room)
+	}
+	for _, child := range node.Content {
+		if err := expand(child, depth+1, room); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 var position = regexp.MustCompile(`^go-yaml load error .*? at L(\d+)\S*: `)
 
@@ -31,20 +71,21 @@ func Explain(err error) string {
 }
 
 // JSON keeps the order of the keys and the digits of the numbers. A date, or a code such as 007, stays text.
-func JSON(node *yaml.Node) (jsontext.Value, error) { return convert(node, 0, new(int)) }
+func JSON(node *yaml.Node) (jsontext.Value, error) {
+	if err := expand(node, 0, new(maxJSONBytes)); err != nil {
+		return nil, err
+	}
+	return convert(node)
+}
 
 var code = regexp.MustCompile(`^(0\d|\+)`)
 
-func convert(node *yaml.Node, depth int, values *int) (jsontext.Value, error) {
+func convert(node *yaml.Node) (jsontext.Value, error) {
 	var members []jsonreply.Member
 	kind, stride, tag := jsontext.Kind('['), 1, node.ShortTag()
-	switch *values++; {
-	case depth > maxDepth:
-		return nil, fmt.Errorf("it is nested more than %d deep", maxDepth)
-	case *values > maxValues:
-		return nil, fmt.Errorf("it holds more than %d values", maxValues)
+	switch {
 	case node.Kind == yaml.AliasNode:
-		return convert(node.Alias, depth+1, values)
+		return convert(node.Alias)
 	case node.Kind == yaml.MappingNode:
 		kind, stride = '{', 2
 	case node.Kind != yaml.ScalarNode:
@@ -60,7 +101,7 @@ func convert(node *yaml.Node, depth int, values *int) (jsontext.Value, error) {
 		return json.Marshal(scalar)
 	}
 	for entry := range slices.Chunk(node.Content, stride) {
-		value, err := convert(entry[stride-1], depth+1, values)
+		value, err := convert(entry[stride-1])
 		if err != nil {
 			return nil, err
 		} else if entry[0].ShortTag() == "!!merge" {
