@@ -30,7 +30,7 @@ linters:
       rules:
         floor-0:
           list-mode: lax
-          files: ["**/contexts/**", "**/journal/**", "**/internal/**", "!**/internal/ledger/**", "!**/agents/**", "!**/models/**", "!**/devtools/**", "!**/server/**", "!$test"]
+          files: ["**/contexts/**", "**/journal/**", "**/internal/**", "!**/internal/ledger/**", "!**/agents/**", "!**/models/**", "!**/devtools/**", "!**/server/**", "!**/service/**", "!$test"]
           allow:
             - github.com/deputy/deputy/internal
             - github.com/deputy/deputy/journal

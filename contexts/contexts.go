@@ -22,26 +22,27 @@ const (
 
 // Context is one block of a prompt. An empty one is left out silently.
 type Context struct {
-	Name string
+	Name string `json:"name,omitzero"`
 
 	// Text is the content. Short, if set, stands in for it under a tight budget.
-	Text, Short string
+	Text  string `json:"text,omitzero"`
+	Short string `json:"short,omitzero"`
 
 	// Compute supplies Text and Short instead, once per run.
-	Compute func(context.Context) (text, short string, err error)
+	Compute func(context.Context) (text, short string, err error) `json:"-"`
 
 	// Priority defaults to [PriorityDefault].
-	Priority int
+	Priority int `json:"priority,omitzero"`
 
 	// Required makes it an error if the context cannot be read or does not fit.
-	Required bool
+	Required bool `json:"required,omitzero"`
 
 	// Volatile text changes between turns. It goes after the newest user
 	// message, so that providers can cache everything before it.
-	Volatile bool
+	Volatile bool `json:"volatile,omitzero"`
 
 	// Agents narrows the context to the agents so named. Empty means all.
-	Agents []string
+	Agents []string `json:"agents,omitempty"`
 }
 
 // Static returns a context with fixed text.

@@ -73,7 +73,7 @@ func (c Case) check() (jsontext.Pointer, error) {
 		return "/expect", errors.New("min_steps and max_words must be positive")
 	}
 	for i, m := range c.Messages {
-		if m.Role != runtime.RoleTool && m.Text == "" && len(m.Calls)+len(m.Images) == 0 {
+		if m.Role != runtime.RoleTool && m.Text == "" && len(m.Calls) == 0 && !m.HasAttachments() {
 			return jsontext.Pointer(fmt.Sprint("/messages/", i)), errors.New(`the message has no "content"`)
 		}
 	}

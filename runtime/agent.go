@@ -22,6 +22,10 @@ type Config struct {
 	// Contexts follow them, and reach sub-agents too unless narrowed.
 	Contexts []contexts.Context
 	Tools    []Tool
+	// Toolsets add tools that depend on the run.
+	Toolsets []Toolset
+	// Middleware also wraps the calls of sub-agents and executions.
+	Middleware []*Middleware
 	// Output asks for a JSON object instead of free text.
 	Output *Output
 	// Prepare returns the conversation to work on, before the first model call. It may [Consult] the model.
@@ -46,15 +50,17 @@ type Agent struct {
 	config Config
 	tools  map[string]*Tool // by the name that the model sees
 	specs  []ToolSpec
-	menu   string // the tools, in words for a guided model
 	output *output
 }
 
 // New checks a configuration and returns its agent.
 func New(config Config) (*Agent, error) {
 	config.Name = cmp.Or(config.Name, "agent")
-	a := &Agent{config: config, tools: map[string]*Tool{}}
-	if err := a.build(); err != nil {
+	a, err := (&Agent{config: config}).with(config.Tools)
+	if err == nil {
+		err = a.build()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("agent %q: %w", config.Name, err)
 	}
 	return a, nil
@@ -72,49 +78,29 @@ func (a *Agent) build() (err error) {
 	}
 	c.Model = HideThinking(c.Model)
 	c.Contexts, c.Observers = slices.Clone(c.Contexts), slices.Clone(c.Observers)
+	c.Toolsets, c.Middleware = slices.Clone(c.Toolsets), slices.Clone(c.Middleware)
 	if c.Budget.Estimate == nil {
 		c.Budget.Estimate = contexts.Estimate
 	}
-	for i, tool := range c.Tools {
-		if slices.ContainsFunc(c.Tools[:i], func(t Tool) bool { return t.Name == tool.Name }) {
-			return fmt.Errorf("two tools are named %q", tool.Name)
-		}
-		if err := a.add(tool); err != nil {
-			return err
-		}
-	}
-	a.menu = a.describeTools()
 	if c.Output != nil {
 		a.output, err = newOutput(*c.Output)
 	}
 	return err
 }
 
-func (a *Agent) add(tool Tool) error {
-	if tool.Name == "" || tool.Call == nil {
-		return fmt.Errorf("tool %q needs a Name and a Call", tool.Name)
-	}
-	if tool.Parameters != nil && tool.Parameters.err != nil {
-		return fmt.Errorf("tool %q: %w", tool.Name, tool.Parameters.err)
-	}
-	name := portableName(tool.Name)
-	for stem, n := name[:min(len(name), 58)], 2; a.tools[name] != nil; n++ {
-		name = fmt.Sprintf("%s_%d", stem, n)
-	}
-	a.tools[name] = &tool
-	a.specs = append(a.specs, ToolSpec{Name: name, Description: tool.Description, Parameters: tool.Offered().JSON()})
-	return nil
-}
-
 // Stream runs the agent on a conversation, which it does not change. The last
 // event holds the [Result]; if the run failed, its error follows. Leaving the
 // loop stops the run.
 func (a *Agent) Stream(ctx context.Context, history ...Message) iter.Seq2[Event, error] {
+	return a.stream(ctx, history, true)
+}
+
+func (a *Agent) stream(ctx context.Context, history []Message, watched bool) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		listening := true
-		r := a.newRun(ctx, func(event Event) {
+		r := a.newRun(ctx, watched, func(event Event) {
 			if listening && !yield(event, nil) {
 				listening = false
 				cancel()
@@ -128,7 +114,7 @@ func (a *Agent) Stream(ctx context.Context, history ...Message) iter.Seq2[Event,
 
 // Run is [Agent.Stream] without the events. The result is set even with an error.
 func (a *Agent) Run(ctx context.Context, history ...Message) (*Result, error) {
-	return Drain(a.Stream(ctx, history...))
+	return Drain(a.stream(ctx, history, false))
 }
 
 // Drain waits for the end of a stream and returns its result.

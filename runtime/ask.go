@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -16,6 +17,7 @@ type turn struct {
 	last       Stop // why there will be no call after this one
 	retried    bool
 	correction []Message
+	kept       string // see [answer]
 	// noTools asks a guided model for its answer, and question for its decision, which the user does not see.
 	noTools  bool
 	question *question
@@ -30,6 +32,7 @@ type answer struct {
 	written []ToolCall // the calls in its text
 	flaw    error      // why it is no answer
 	echo    string     // what may be quoted back to the model
+	kept    string     // the text of an object whose other fields are flawed, which the user has seen
 }
 
 func (a *answer) correction() []Message {
@@ -58,7 +61,7 @@ func (r *run) ask(next turn) (*answer, error) {
 		if next.question != nil {
 			reply, err = r.consult(call)
 		} else {
-			reply, err = r.generate(call)
+			reply, err = r.generate(call, next.kept)
 		}
 		if !errors.Is(err, ErrOverflow) || reply.shown || attempt == maxOverflows {
 			return reply, err
@@ -82,28 +85,40 @@ func (r *run) tighten(request *Request, overflow error) {
 func (r *run) send(call *ModelCall, stream func(string)) (Reply, error) {
 	r.calls++
 	call.Number = r.calls
-	request, public := call.Request, *call.Request
-	public.Messages = withoutState(public.Messages)
-	call.Request, call.History = &public, withoutState(call.History)
-	start := r.event(ModelStart)
-	start.Model = new(*call)
-	r.emit(start)
-
-	reply, err := r.agent.config.Model.Generate(r.ctx, request, func(chunk string) {
-		if call.FirstText == 0 {
-			call.FirstText = time.Since(start.Time)
+	request := call.Request
+	var started time.Time
+	announce := func(sent *Request) { // as middleware left it
+		if started.IsZero() {
+			start, public := r.event(ModelStart), *sent
+			public.Messages = withoutState(public.Messages)
+			call.Request, call.History = &public, withoutState(call.History)
+			started, start.Model = start.Time, new(*call)
+			r.emit(start)
+		}
+	}
+	generate := wrapModel(frameOf(r.ctx).middleware, func(ctx context.Context, sent *Request, stream func(string)) (Reply, error) {
+		announce(sent)
+		return r.agent.config.Model.Generate(ctx, sent, stream)
+	})
+	reply, err := generate(r.ctx, request, func(chunk string) {
+		if chunk == "" { // a sign of life
+			return
+		} else if call.FirstText == 0 {
+			announce(request)
+			call.FirstText = time.Since(started)
 		}
 		stream(chunk)
 	})
+	announce(request)
 	err = cmp.Or(r.ctx.Err(), err)
 	r.account(request, &reply, err)
-	call.Duration = time.Since(start.Time)
+	call.Duration = time.Since(started)
 	return reply, err
 }
 
 // generate makes a call whose text is for the user.
-func (r *run) generate(call ModelCall) (*answer, error) {
-	reply := &answer{stop: StopAnswered}
+func (r *run) generate(call ModelCall, kept string) (*answer, error) {
+	reply := &answer{stop: StopAnswered, kept: kept, shown: kept != ""}
 	show := func(text string) {
 		if text != "" {
 			event := r.event(TextDelta)
@@ -114,7 +129,13 @@ func (r *run) generate(call ModelCall) (*answer, error) {
 	}
 	reader := r.newReader(call.Request)
 	var err error
-	reply.Reply, err = r.send(&call, func(chunk string) { show(reader.write(chunk)) })
+	// The text of an object that no one is watching waits until all of it has passed.
+	held := r.agent.output != nil && (!r.watched || kept != "")
+	reply.Reply, err = r.send(&call, func(chunk string) {
+		if text := reader.write(chunk); !held {
+			show(text)
+		}
+	})
 	if len(call.Request.Tools) == 0 {
 		reply.Calls = nil
 	}

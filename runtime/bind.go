@@ -23,6 +23,19 @@ const (
 	BindConversation Binding = "conversation"
 )
 
+func (t Tool) checkBindings() error {
+	for name, source := range t.Bind {
+		if source != BindTenant && source != BindUser && source != BindConversation {
+			return fmt.Errorf("tool %q binds %q to %q: use user, tenant or conversation", t.Name, name, source)
+		}
+		// Misspelt, it would leave the real parameter to the model.
+		if properties := jsonreply.Get(t.Parameters.JSON(), "properties"); len(jsonreply.Members(properties)) > 0 && jsonreply.Get(properties, name) == nil {
+			return fmt.Errorf("tool %q binds %q, which is not among its parameters", t.Name, name)
+		}
+	}
+	return nil
+}
+
 // Offered returns the parameters that a model is shown: those that are not bound.
 func (t Tool) Offered() *Schema {
 	if len(t.Bind) == 0 {

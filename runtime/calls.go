@@ -26,6 +26,8 @@ type call struct {
 	run     *run
 	tool    *Tool // nil if the model made the name up
 	history []Message
+	at      int // where its result belongs in the run's history
+	resume  *Suspension
 	result  string
 	err     error // set beforehand if the call is refused
 
@@ -34,6 +36,10 @@ type call struct {
 	shown strings.Builder
 	ends  bool
 	stop  Stop
+	// These go with the result.
+	images  []Image
+	files   []File
+	remarks string
 
 	heard bool // some of its text has gone to the user; only the run's goroutine uses this
 }
@@ -41,6 +47,18 @@ type call struct {
 // callTools runs the calls of a reply and records the round.
 func (r *run) callTools(reply *answer) (ended Stop, repeating bool, err error) {
 	calls, repeating := r.admit(reply)
+	request := Message{Role: RoleAssistant, Text: reply.Text, State: reply.State}
+	for i, c := range calls {
+		c.at = len(r.history) + 1 + i
+		request.Calls = append(request.Calls, ToolCall{ID: c.ID, Name: portableName(c.Name), Arguments: replayable(c.Arguments)})
+	}
+	r.history = append(append(r.history, request), make([]Message, len(calls))...)
+	ended, err = r.perform(calls, reply.final)
+	return ended, repeating, err
+}
+
+// perform runs calls and fills in their results. With final, the turn ends if they show something.
+func (r *run) perform(calls []*call, final bool) (ended Stop, err error) {
 	if len(calls) == 1 && calls[0].tool != nil && calls[0].tool.Delegates {
 		calls[0].execute(func(event Event) { r.relay(calls[0], event) }, false)
 	} else {
@@ -49,25 +67,28 @@ func (r *run) callTools(reply *answer) (ended Stop, repeating bool, err error) {
 
 	err = r.ctx.Err()
 	for _, c := range calls {
-		if c.ends || reply.final && c.heard {
+		if c.ends || final && c.heard {
 			ended = cmp.Or(ended, c.stop)
 		}
-		if c.err != nil && c.heard {
+		if c.err != nil && c.heard && !isSuspension(c.err) {
 			err = cmp.Or(err, c.err) // the user has seen part of an answer that cannot be finished
 		}
 	}
 	if slices.ContainsFunc(calls, func(c *call) bool { return c.err != nil }) {
 		ended = ""
 	}
-	request := Message{Role: RoleAssistant, Text: reply.Text, State: reply.State}
 	for _, c := range calls {
-		request.Calls = append(request.Calls, ToolCall{ID: c.ID, Name: portableName(c.Name), Arguments: replayable(c.Arguments)})
+		r.history[c.at] = c.message(ended != "")
 	}
-	r.history = append(r.history, request)
-	for _, c := range calls {
-		r.history = append(r.history, c.message(ended != ""))
+	return ended, cmp.Or(err, r.suspend(calls))
+}
+
+func (r *run) newCall(requested ToolCall, history []Message) *call {
+	c := &call{ToolCall: requested, run: r, tool: r.agent.tools[requested.Name], history: history}
+	if c.tool == nil {
+		c.err = fmt.Errorf("there is no tool %q; the tools are %s", c.Name, strings.Join(slices.Sorted(maps.Keys(r.agent.tools)), ", "))
 	}
-	return ended, repeating, err
+	return c
 }
 
 // admit decides which calls of a reply may run.
@@ -75,14 +96,13 @@ func (r *run) admit(reply *answer) (calls []*call, repeating bool) {
 	history := withoutState(r.history)
 	for i, requested := range reply.Calls {
 		requested.ID = r.ids.unique(requested.ID)
-		c := &call{ToolCall: requested, run: r, tool: r.agent.tools[requested.Name], history: history}
+		c := r.newCall(requested, history)
 		arguments := jsontext.Value(c.Arguments)
 		blank := strings.TrimSpace(c.Arguments) == ""
 		switch {
 		case (c.tool == nil || !c.tool.Polls) && r.countRepeats(c.Name, arguments) > maxRepeats:
 			c.err, repeating = errors.New("not run: the same call has been made three times already"), true
 		case c.tool == nil:
-			c.err = fmt.Errorf("there is no tool %q; the tools are %s", c.Name, strings.Join(slices.Sorted(maps.Keys(r.agent.tools)), ", "))
 		case i >= maxCallsPerReply:
 			c.err = fmt.Errorf("not run: one reply may make at most %d calls", maxCallsPerReply)
 		case blank && reply.Truncated, !blank && !arguments.IsValid():
@@ -183,7 +203,9 @@ func (c *call) execute(send func(Event), detached bool) {
 	}
 	started := c.report(ToolStart, use)
 	invoke := func() (err error) {
-		c.result, err = c.tool.Invoke(frame{run: c.run, call: c}.in(c.run.ctx), jsontext.Value(c.Arguments))
+		f := frameOf(c.run.ctx)
+		f.call, f.resume = c, c.resume
+		c.result, err = c.tool.Invoke(f.in(c.run.ctx), jsontext.Value(c.Arguments))
 		return err
 	}
 	switch {
@@ -194,6 +216,9 @@ func (c *call) execute(send func(Event), detached bool) {
 		c.err = invoke()
 		c.run.recordShown(c)
 	}
+	if isSuspension(c.err) {
+		c.result = suspendedResult
+	}
 	use.Result, use.Duration = c.result, time.Since(started)
 	c.report(ToolEnd, use)
 	c.mu.Lock()
@@ -203,7 +228,7 @@ func (c *call) execute(send func(Event), detached bool) {
 
 func (c *call) report(kind Kind, use ToolUse) time.Time {
 	event := c.run.event(kind)
-	if event.Tool = &use; kind == ToolEnd {
+	if event.Tool = &use; kind == ToolEnd && !isSuspension(c.err) {
 		event.Err = c.err
 	}
 	c.run.notify(event)
@@ -237,8 +262,9 @@ func (c *call) say(text string) {
 
 // message is the call's result as the model reads it.
 func (c *call) message(turnEnds bool) Message {
-	m := Message{Role: RoleTool, CallID: c.ID, Text: resultText(c.result), Failed: c.err != nil}
+	m := Message{Role: RoleTool, CallID: c.ID, Text: resultText(c.result), Images: c.images, Files: c.files, Failed: c.err != nil}
 	switch {
+	case isSuspension(c.err):
 	case errors.Is(c.err, context.Canceled) && !errors.Is(c.err, ErrOutcomeUnknown):
 		m.Text = cancelledResult
 	case errors.Is(c.err, context.Canceled):
@@ -250,5 +276,6 @@ func (c *call) message(turnEnds bool) Message {
 	case c.heard && c.tool.Show:
 		m.Text = paragraphs(shownResult, c.result)
 	}
+	m.Text += c.remarks
 	return m
 }

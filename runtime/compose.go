@@ -33,7 +33,7 @@ func (r *run) compose(next turn) (ModelCall, error) {
 	}
 	if q := next.question; q != nil {
 		request.Tools, request.Format, request.Temperature = nil, q.format, new(0.0)
-		instructions, closing = paragraphs(instructions, r.agent.menu), []Message{{Role: RoleUser, Text: q.text, origin: instruction}}
+		instructions, closing = paragraphs(instructions, r.agent.describeTools()), []Message{{Role: RoleUser, Text: q.text, origin: instruction}}
 	} else if out := r.agent.output; out != nil {
 		form := out.formFor(info)
 		request.wantsJSON, instructions = true, paragraphs(instructions, form.description)

@@ -32,10 +32,7 @@ func Brief(history []Message, task string, inject Injection) ([]Message, error) 
 	if err != nil {
 		return nil, err
 	}
-	brief = slices.Concat(quoteRounds(brief), []Message{{Role: RoleUser, Text: "Your task: " + task, origin: instruction}})
-	return slices.DeleteFunc(brief, func(m Message) bool {
-		return m.origin == quotedRound && (strings.HasSuffix(m.Text, cancelledResult) || strings.HasSuffix(m.Text, shownResult))
-	}), nil
+	return slices.Concat(quoteRounds(withoutPlaceholders(brief)), []Message{{Role: RoleUser, Text: "Your task: " + task, origin: instruction}}), nil
 }
 
 // AsTool lets another agent delegate a [Task] to this one. Set Show on the

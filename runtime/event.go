@@ -83,6 +83,7 @@ const (
 	StopRepeating  Stop = "repeating"
 	StopStepLimit  Stop = "step_limit"
 	StopTokenLimit Stop = "token_limit"
+	StopSuspended  Stop = "suspended" // the error is a [Suspension]
 	StopCancelled  Stop = "cancelled"
 	StopFailed     Stop = "failed"
 )

@@ -18,6 +18,9 @@ const (
 // Tokens estimates the size of a message.
 func (m *Message) Tokens(estimate contexts.Estimator) int {
 	tokens := tokensPerMessage + estimate(m.Text) + tokensPerImage*len(m.Images)
+	for _, file := range m.Files {
+		tokens += file.Tokens(estimate)
+	}
 	for _, call := range m.Calls {
 		tokens += tokensPerCall + estimate(call.Name) + estimate(call.Arguments)
 	}

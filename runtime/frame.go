@@ -8,12 +8,16 @@ import (
 	"github.com/deputy/deputy/contexts"
 )
 
-// frame is the position in the tree of runs that a context.Context carries.
+// frame is the position in a turn that a context.Context carries.
 type frame struct {
-	run  *run
-	call *call
+	turn       *Turn // as [WithTurn] was given it
+	meter      *meter
+	middleware []*Middleware
+	run        *run
+	call       *call
 	// These wait for the next run to start.
 	contexts []contexts.Context
+	resume   *Suspension
 }
 
 type frameKey struct{}
@@ -40,14 +44,16 @@ func RunID(ctx context.Context) string {
 	return ""
 }
 
-// History gives a tool or a computed context the conversation of its run, up
-// to the last finished tool round. The caller must not change it.
+// History gives a tool, a toolset or a computed context the conversation of its
+// run, up to the last finished tool round. The caller must not change it.
 func History(ctx context.Context) []Message {
 	switch f := frameOf(ctx); {
 	case f.call != nil:
 		return f.call.history
 	case f.run != nil:
-		return f.run.given
+		return withoutState(f.run.history)
+	case f.turn != nil:
+		return f.turn.History
 	}
 	return nil
 }
@@ -59,15 +65,35 @@ func Say(ctx context.Context, text string) {
 	}
 }
 
+// Attach adds images to the result that the model gets, from inside a tool.
+func Attach(ctx context.Context, images ...Image) {
+	inCall(ctx, func(c *call) { c.images = append(c.images, images...) })
+}
+
+// AttachFiles is [Attach] for files.
+func AttachFiles(ctx context.Context, files ...File) {
+	inCall(ctx, func(c *call) { c.files = append(c.files, files...) })
+}
+
+// Annotate adds a remark for the model after a tool's result, which itself stays as it is.
+func Annotate(ctx context.Context, remark string) {
+	inCall(ctx, func(c *call) { c.remarks += "\n" + remark })
+}
+
 // EndTurn asks, from inside a tool, that the run end without another model
 // call. It does not if any call of the same reply fails. The run's Stop is
 // why or, if that is empty, the Stop of the tool's sub-agent.
 func EndTurn(ctx context.Context, why Stop) {
+	inCall(ctx, func(c *call) { c.ends, c.stop = true, cmp.Or(why, c.stop, StopAnswered) })
+}
+
+// inCall changes the tool call of ctx, unless that has ended.
+func inCall(ctx context.Context, change func(*call)) {
 	if c := frameOf(ctx).call; c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.send != nil {
-			c.ends, c.stop = true, cmp.Or(why, c.stop, StopAnswered)
+			change(c)
 		}
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/deputy/deputy/internal/jsonreply"
 )
@@ -26,19 +28,28 @@ type Output struct {
 	Schema *Schema
 
 	// Field makes one top-level field the agent's text, streamed while the
-	// object is unfinished. It is then the only field that is validated.
+	// object is unfinished. If another field is then invalid, the text stays and the rest is asked for again.
 	Field string
 	// Template makes the text instead, from the whole object, as in "{{.title}}: {{.steps}}".
 	// Lists and objects come out as Markdown lists. With neither, the text is the JSON.
 	Template string
 
-	// Render, if set, starts the [Renderer] for the reply to a request. A Field that is a string is shown as it is.
+	// Render, if set, starts the [Renderer] for the reply to a request, which judges the
+	// object in place of Schema. A Field that is a string is shown as it is.
 	Render func(context.Context, *Request) Renderer
 	// Form, if set, tells the model what to write, in place of a description of the schema.
 	Form string
 
 	// Check can refuse a valid object, with a reason for the model, or say why the run stops.
 	Check func(ctx context.Context, text string, object jsontext.Value) (Stop, error)
+}
+
+// OutputOf decodes the object of a run's result, as in OutputOf[Ticket](agent.Run(ctx, history...)).
+func OutputOf[T any](result *Result, err error) (object T, _ error) {
+	if err == nil {
+		err = json.Unmarshal(result.Output, &object, jsonv1.DefaultOptionsV1())
+	}
+	return object, err
 }
 
 // A Renderer makes text of an object while the model writes it. What it is given holds no reasoning.
@@ -52,6 +63,7 @@ type Renderer interface {
 
 type output struct {
 	Output
+	others         *Schema // without the reasoning and Field
 	public         *Schema // without the reasoning
 	template       *template.Template
 	spelled, terse form // with and without it
@@ -64,7 +76,7 @@ type form struct {
 }
 
 func newOutput(config Output) (_ *output, err error) {
-	o := &output{Output: config, public: config.Schema.Without(reasoningField)}
+	o := &output{Output: config, public: config.Schema.Without(reasoningField), others: config.Schema.Without(reasoningField, config.Field)}
 	switch {
 	case o.Schema == nil:
 		return nil, errors.New("its Output has no Schema")

@@ -60,6 +60,8 @@ func (r *outputReader) write(chunk string) string {
 func (r *outputReader) finish(reply *answer, _, whole bool, show func(string)) jsontext.Value {
 	rest := r.nested.String() + r.filter.Close()
 	reply.Text = r.text.String()
+	kept := reply.kept
+	reply.kept = ""
 	object, err := r.json.Object()
 	if err == nil {
 		for _, m := range jsonreply.Members(object) {
@@ -77,6 +79,16 @@ func (r *outputReader) finish(reply *answer, _, whole bool, show func(string)) j
 	}
 	if err == nil && r.Field != "" {
 		object, rest, err = r.readField(object, rest)
+		if err == nil && kept != "" {
+			object, reply.Text, rest = withMember(object, r.Field, jsonreply.Quote(kept)), kept, ""
+		}
+		if err == nil && r.renderer == nil {
+			if object, err = r.checkOthers(object); err != nil && reply.shown {
+				show(rest)
+				reply.kept = reply.Text + rest
+			}
+			reply.echo = string(object)
+		}
 	} else if err == nil {
 		reply.echo = string(object)
 		object, rest, err = r.readObject(object)
@@ -89,9 +101,34 @@ func (r *outputReader) finish(reply *answer, _, whole bool, show func(string)) j
 	if reply.flaw = err; err != nil {
 		return nil
 	}
-	reply.Text += rest
-	show(rest)
+	if reply.Text += rest; reply.shown {
+		show(rest)
+	} else {
+		show(reply.Text)
+	}
 	return object
+}
+
+// checkOthers validates the fields beside Field. With an error it returns the object as it was.
+func (r *outputReader) checkOthers(object jsontext.Value) (jsontext.Value, error) {
+	others, err := r.others.Check(without(object, r.Field))
+	if err != nil {
+		return object, err
+	}
+	for _, m := range jsonreply.Members(object) { // in their order, as the check mended them
+		if mended := jsonreply.Get(others, m.Name); mended != nil {
+			object = withMember(object, m.Name, mended)
+		} else if m.Name != r.Field {
+			object = without(object, m.Name)
+		}
+	}
+	return object, nil
+}
+
+func withMember(object jsontext.Value, name string, value jsontext.Value) jsontext.Value {
+	members := jsonreply.Members(object)
+	members[slices.IndexFunc(members, func(m jsonreply.Member) bool { return m.Name == name })].Value = value
+	return jsonreply.Join('{', members)
 }
 
 // readField returns the object and the text of Field that has not been streamed.

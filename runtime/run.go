@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deputy/deputy/contexts"
@@ -14,14 +15,17 @@ import (
 
 // run is one agent working on one conversation. Only its meter is shared between goroutines.
 type run struct {
-	agent     *Agent
-	ctx       context.Context
-	stamp     Event // what all its events have in common
-	parent    frame
-	yield     func(Event)
-	observers []*Observer
-	meter     *meter
-	started   time.Time
+	configured *Agent
+	agent      *Agent // with the tools of this step
+	root       *run
+	watched    bool // someone reads its text as it comes
+	ctx        context.Context
+	stamp      Event // what all its events have in common
+	parent     frame
+	yield      func(Event)
+	observers  []*Observer
+	meter      *meter
+	started    time.Time
 
 	given   []Message        // the repaired conversation that it started with
 	history []Message        // given, then this run's messages
@@ -39,23 +43,20 @@ type run struct {
 	result     Result
 }
 
-func (a *Agent) newRun(ctx context.Context, yield func(Event)) *run {
+func (a *Agent) newRun(ctx context.Context, watched bool, yield func(Event)) *run {
 	id := rand.Text()
-	r := &run{agent: a, yield: yield, parent: frameOf(ctx), started: time.Now()}
-	r.stamp = Event{Agent: a.config.Name, Run: id, Root: id}
-	var parentMeter *meter
+	r := &run{configured: a, agent: a, watched: watched, yield: yield, parent: frameOf(ctx), started: time.Now()}
+	r.root, r.stamp = r, Event{Agent: a.config.Name, Run: id, Root: id}
 	if c := r.parent.call; c != nil {
 		up := r.parent.run
 		r.stamp.Root, r.stamp.ParentRun, r.stamp.ParentCall = up.stamp.Root, up.stamp.Run, c.ID
-		r.observers, r.blocks, parentMeter = slices.Clip(up.observers), slices.Clip(up.blocks), up.meter
+		r.root, r.observers, r.blocks = up.root, up.observers, slices.Clip(up.blocks)
+		r.watched = watched || c.tool.Show && up.watched
+	} else if r.parent.turn != nil {
+		r.observers = r.parent.turn.Observers
 	}
-	for _, o := range a.config.Observers {
-		if !slices.Contains(r.observers, o) {
-			r.observers = append(r.observers, o)
-		}
-	}
-	r.meter = newMeter(a.config.Limits, parentMeter)
-	r.ctx = frame{run: r}.in(ctx)
+	r.observers, r.meter = union(a.config.Observers, r.observers), newMeter(a.config.Limits, r.parent.meter)
+	r.ctx = frame{turn: r.parent.turn, meter: r.meter, middleware: union(a.config.Middleware, r.parent.middleware), run: r}.in(ctx)
 	return r
 }
 
@@ -67,17 +68,18 @@ func (r *run) execute(history []Message) error {
 	r.emit(r.event(start))
 	err := r.begin(history)
 	if err == nil {
+		r.result.Stop, err = r.resume()
+	}
+	if err == nil && r.result.Stop == "" {
 		r.result.Stop, err = r.loop()
 	}
 	event := r.event(end)
-	event.Result, event.Err = r.finish(err), err
+	if event.Result = r.finish(err); !isSuspension(err) {
+		event.Err = err
+	}
 	r.emit(event)
 	return err
 }
-
-var localDate = contexts.Date(nil)
-
-func isDate(c contexts.Context) bool { return c.Name == contexts.DateName }
 
 // begin repairs the conversation and reads the contexts.
 func (r *run) begin(history []Message) error {
@@ -97,31 +99,7 @@ func (r *run) begin(history []Message) error {
 		repaired = slices.Clone(repaired) // they may read it after the caller has changed its own
 	}
 	r.given, r.history = slices.Clip(repaired), repaired
-
-	// A context that is configured on both this agent and its parent is read once.
-	wanted := slices.DeleteFunc(slices.Clone(r.agent.config.Contexts), func(c contexts.Context) bool {
-		return c.Name != "" && slices.ContainsFunc(r.blocks, func(b contexts.Block) bool {
-			return b.Name == c.Name && b.Reaches(r.stamp.Agent) && (b.Compute != nil && c.Compute != nil || b.Text == c.Text)
-		})
-	})
-	wanted = append(wanted, r.parent.contexts...)
-	if r.parent.call == nil && !slices.ContainsFunc(wanted, isDate) {
-		wanted = append(wanted, localDate)
-	}
-	blocks, err := contexts.Resolve(r.ctx, wanted...)
-	r.blocks = append(r.blocks, blocks...)
-	r.own = slices.DeleteFunc(slices.Clone(r.blocks), func(b contexts.Block) bool { return !b.Reaches(r.stamp.Agent) })
-	for i, block := range r.own {
-		if isDate(block.Context) && r.agent.config.Model.Info(r.ctx).Guided {
-			r.own[i].Volatile = false // beside a request, a small model takes today for the day that is meant
-		}
-	}
-	if system != "" {
-		r.own = append(r.own, contexts.Block{Context: contexts.Context{
-			Name: "system", Text: system, Priority: contexts.PriorityDefault, Required: true,
-		}})
-	}
-	return err
+	return r.readContexts(system)
 }
 
 // loop alternates model calls and tool calls until there is an answer.
@@ -129,6 +107,9 @@ func (r *run) loop() (Stop, error) {
 	var next turn
 	for {
 		limit, err := r.meter.takeStep()
+		if err == nil {
+			err = r.chooseTools()
+		}
 		if err != nil {
 			return "", err
 		}
@@ -151,11 +132,33 @@ func (r *run) loop() (Stop, error) {
 			r.history = append(r.history, r.closingMessage(reply.Text))
 			return cmp.Or(r.interrupted(next.last), reply.stop), nil
 		}
-		if reply.shown || next.retried {
+		if r.interrupted(next.last) != "" && r.agent.output == nil && (next.retried || next.last == StopStepLimit) {
+			r.report()
+			return next.last, nil
+		} else if reply.shown && reply.kept == "" || next.retried {
 			return "", fmt.Errorf("%w: %w", ErrNoAnswer, reply.flaw)
 		}
-		next.retried, next.correction = true, reply.correction()
+		next.retried, next.correction, next.kept = true, reply.correction(), reply.kept
 	}
+}
+
+// report tells the user what was done, for a model that wants more tools when it can have none.
+func (r *run) report() {
+	lines, names := []string{"I had to stop before I was finished."}, map[string]string{}
+	for _, m := range r.history[len(r.given):] {
+		for _, call := range m.Calls {
+			names[call.ID] = call.Name
+		}
+		if m.Role == RoleTool && m.Failed {
+			lines = append(lines, "- Tried, with an error: "+names[m.CallID])
+		} else if m.Role == RoleTool {
+			lines = append(lines, "- Called: "+names[m.CallID])
+		}
+	}
+	event := r.event(TextDelta)
+	event.Text = strings.Join(lines, "\n")
+	r.speak(event, true)
+	r.said, r.history = append(r.said, event.Text), append(r.history, r.closingMessage(event.Text))
 }
 
 // interrupted returns why, unless the agent had no tools to be deprived of.
@@ -182,6 +185,8 @@ func (r *run) finish(err error) *Result {
 	result.Messages = withoutState(slices.Clone(r.history[len(r.given):]))
 	result.Usage, result.ByAgent = r.meter.spent()
 	switch {
+	case isSuspension(err):
+		result.Stop = StopSuspended
 	case errors.Is(err, context.Canceled):
 		result.Stop = StopCancelled
 	case err != nil:

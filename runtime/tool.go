@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -45,6 +46,9 @@ type Tool struct {
 	// Approval keeps the tool from running until a guard has obtained it.
 	Approval Approval
 
+	// Middleware wraps its calls, and those of the sub-agents that it runs, before the agent's own does.
+	Middleware []*Middleware
+
 	// Timeout defaults to a minute; a negative one is none.
 	Timeout time.Duration
 	// MaxResult is where the result is cut, in bytes. It defaults to 256 KiB.
@@ -83,13 +87,45 @@ func NewTool[In, Out any](name, description string, call func(context.Context, I
 	}
 }
 
-// Invoke checks the arguments and calls the tool within its limits.
+// Check refuses a tool that cannot work, or that would leave a bound parameter to the model.
+func (t Tool) Check() error {
+	if t.Name == "" || t.Call == nil {
+		return fmt.Errorf("tool %q needs a Name and a Call", t.Name)
+	}
+	if t.Parameters != nil && t.Parameters.err != nil {
+		return fmt.Errorf("tool %q: %w", t.Name, t.Parameters.err)
+	}
+	return t.checkBindings()
+}
+
+// Invoke checks the arguments and calls the tool within its limits, through its middleware and that of ctx.
 // A panic, or a tool that ignores its context, comes back as an error.
 func (t Tool) Invoke(ctx context.Context, arguments jsontext.Value) (string, error) {
-	arguments, err := t.Arguments(ctx, arguments)
-	switch {
-	case err != nil:
+	checked, err := t.Arguments(ctx, arguments)
+	if err != nil {
 		return "", err
+	} else if len(t.Middleware) > 0 {
+		ctx = WithMiddleware(ctx, t.Middleware...)
+	}
+	chain := frameOf(ctx).middleware
+	if len(chain) == 0 {
+		return t.run(ctx, checked)
+	}
+	return wrapTool(chain, func(ctx context.Context, call Invocation) (_ string, err error) {
+		if !bytes.Equal(call.Arguments, checked) {
+			if call.Arguments, err = t.Arguments(ctx, call.Arguments); err != nil {
+				return "", err
+			}
+		}
+		return call.Tool.run(ctx, call.Arguments)
+	})(ctx, Invocation{t, checked.Clone()})
+}
+
+// Cut reports whether a result of this tool was longer than its MaxResult.
+func (t Tool) Cut(result string) bool { return len(result) > cmp.Or(t.MaxResult, defaultMaxResult) }
+
+func (t Tool) run(ctx context.Context, arguments jsontext.Value) (string, error) {
+	switch {
 	case t.Approval != "":
 		return "", fmt.Errorf("%s: %w", t.Name, ErrNeedsApproval)
 	case ctx.Err() != nil:
@@ -109,6 +145,7 @@ func (t Tool) Invoke(ctx context.Context, arguments jsontext.Value) (string, err
 	return clip(result, cmp.Or(t.MaxResult, defaultMaxResult)), err
 }
 
+// await does not wait for a tool that ignores its context.
 func (t Tool) await(ctx context.Context, arguments jsontext.Value) (string, error) {
 	var result string
 	done := make(chan error, 1)

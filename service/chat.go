@@ -94,7 +94,7 @@ func (s *Service) Plain(ctx context.Context, history ...runtime.Message) (Turn, 
 
 func (s *Service) check(history []runtime.Message) error {
 	answerable := slices.ContainsFunc(history, func(m runtime.Message) bool {
-		return m.Role == runtime.RoleUser && (len(m.Images) > 0 || strings.TrimSpace(m.Text) != "")
+		return m.Role == runtime.RoleUser && (m.HasAttachments() || strings.TrimSpace(m.Text) != "")
 	})
 	switch {
 	case !answerable:

@@ -24,6 +24,8 @@ import (
 
 // Config is the config file. Its zero value serves plans from the user's state folder, with no model.
 type Config struct {
+	// Name tells this bot's store from another's. It defaults to the file's path.
+	Name     string          `yaml:"name"`
 	Model    models.Config   `yaml:"model"`
 	Root     RootConfig      `yaml:"root"`
 	Planner  PlannerConfig   `yaml:"planner"`
@@ -58,6 +60,7 @@ type Config struct {
 	// Go holds what only a program can supply.
 	Go Extensions `yaml:"-"`
 
+	path string                          // of the file
 	stub func(runtime.Tool) runtime.Tool // set in a rehearsal
 }
 
@@ -107,14 +110,16 @@ type LimitsConfig struct {
 	HistoryTokens int `yaml:"history_tokens"`
 	ContextTokens int `yaml:"context_tokens"`
 
-	// RequestsPerMinute, for each user, and ActiveTurns hold for this process. They default to 1,200 and 4,096.
-	RequestsPerMinute int `yaml:"requests_per_minute"`
-	ActiveTurns       int `yaml:"active_turns"`
+	// RequestsPerMinute, for each user, KeyRequestsPerMinute, for all the users of a key, and
+	// ActiveTurns hold for this process. They default to 1,200, 60,000 and 4,096.
+	RequestsPerMinute    int `yaml:"requests_per_minute"`
+	KeyRequestsPerMinute int `yaml:"key_requests_per_minute"`
+	ActiveTurns          int `yaml:"active_turns"`
 }
 
 // LoadConfig reads a config file. Unknown keys are refused, and paths are relative to the file.
 func LoadConfig(path string) (Config, error) {
-	var config Config
+	config := Config{path: path}
 	text, err := textfile.Read(path)
 	if err != nil {
 		return config, err

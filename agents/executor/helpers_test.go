@@ -80,7 +80,7 @@ type shop struct {
 
 type call = func(ctx context.Context, arguments jsontext.Value) (string, error)
 
-var object, _ = runtime.ParseSchema([]byte(`{"type":"object","properties":{"order":{}}}`))
+var object, _ = runtime.ParseSchema([]byte(`{"type":"object","properties":{"order":{},"customer":{}}}`))
 
 func (s *shop) tool(name string, do call, options ...func(*runtime.Tool)) runtime.Tool {
 	tool := runtime.Tool{Name: name, Parameters: object, Call: func(ctx context.Context, arguments jsontext.Value) (string, error) {

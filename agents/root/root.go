@@ -48,8 +48,11 @@ type Config struct {
 	Instructions string
 	// Contexts, such as a policy, reach the planner too unless they are narrowed.
 	Contexts []contexts.Context
-	// Tools are offered beside the plan tool.
-	Tools []runtime.Tool
+	// Tools, and what Toolsets choose for a run, are offered beside the plan tool.
+	Tools    []runtime.Tool
+	Toolsets []runtime.Toolset
+	// Middleware also wraps the calls of the planner, other sub-agents and executions.
+	Middleware []*runtime.Middleware
 
 	// Planner.Model defaults to Model.
 	Planner planner.Config
@@ -80,7 +83,7 @@ func New(config Config) (*runtime.Agent, error) {
 	}
 	plan := specialist.Tool()
 	if plan.Show = config.Delivery != Relay; plan.Show && len(config.Tools) == 0 {
-		plan = endsTurn(plan)
+		plan = endsTurn(plan, config.Toolsets)
 	}
 	if store := config.Planner.Plans; store != nil {
 		config.Contexts = append(slices.Clip(config.Contexts), planner.CurrentPlan(store, Name))
@@ -91,16 +94,23 @@ func New(config Config) (*runtime.Agent, error) {
 	}
 	return runtime.New(runtime.Config{
 		Name: Name, Model: model, Instructions: instructions,
-		Contexts: config.Contexts, Tools: append([]runtime.Tool{plan}, config.Tools...),
+		Contexts: config.Contexts, Tools: append([]runtime.Tool{plan}, config.Tools...), Toolsets: config.Toolsets, Middleware: config.Middleware,
 		Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
 	})
 }
 
-func endsTurn(tool runtime.Tool) runtime.Tool {
+// endsTurn has the tool end a turn in which there is no other to call.
+func endsTurn(tool runtime.Tool, toolsets []runtime.Toolset) runtime.Tool {
 	call := tool.Call
 	tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
 		text, err := call(ctx, arguments)
-		runtime.EndTurn(ctx, "")
+		offers := func(toolset runtime.Toolset) bool {
+			tools, _ := toolset(ctx) // the next step reports its error
+			return len(tools) > 0
+		}
+		if !slices.ContainsFunc(toolsets, offers) {
+			runtime.EndTurn(ctx, "")
+		}
 		return text, err
 	}
 	return tool
