@@ -84,7 +84,7 @@ func newOutput(config Output) (_ *output, err error) {
 		return nil, fmt.Errorf("output schema: %w", o.public.err)
 	case o.Field != "" && o.Template != "":
 		return nil, errors.New("its Output has both a Field and a Template")
-	case o.Field != "" && o.public.resolved.Schema().Properties[o.Field] == nil:
+	case o.Field != "" && jsonreply.Get(jsonreply.Get(o.public.raw, "properties"), o.Field) == nil:
 		return nil, fmt.Errorf("its Output cannot show the field %q", o.Field)
 	case o.Template != "":
 		if o.template, err = template.New("response").Option("missingkey=zero").Parse(o.Template); err != nil {
@@ -107,11 +107,11 @@ func (o *output) describe(schema *Schema) string {
 	}
 	words := []string{"Reply with one JSON object."}
 	for _, m := range jsonreply.Members(jsonreply.Get(schema.raw, "properties")) {
-		property := schema.resolved.Schema().Properties[m.Name]
-		if o.Field == "" || property.Description == "" || property.Enum != nil || property.Type != "string" && property.Type != "boolean" {
+		description, kind := jsonreply.Text(jsonreply.Get(m.Value, "description")), jsonreply.Text(jsonreply.Get(m.Value, "type"))
+		if o.Field == "" || description == "" || jsonreply.Get(m.Value, "enum") != nil || kind != "string" && kind != "boolean" {
 			return "Give your answer as one JSON object and nothing else, following this JSON Schema:\n" + string(schema.raw)
 		}
-		words = append(words, fmt.Sprintf("%q is %s.", m.Name, strings.TrimSuffix(property.Description, ".")))
+		words = append(words, fmt.Sprintf("%q is %s.", m.Name, strings.TrimSuffix(description, ".")))
 	}
 	return strings.Join(words, " ")
 }

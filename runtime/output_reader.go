@@ -66,7 +66,7 @@ func (r *outputReader) finish(reply *answer, _, whole bool, show func(string)) j
 	if err == nil {
 		for _, m := range jsonreply.Members(object) {
 			// A model may capitalise the name. That is still its scratch space, unless the schema asks for it so.
-			if strings.EqualFold(m.Name, reasoningField) && r.public.resolved.Schema().Properties[m.Name] == nil {
+			if strings.EqualFold(m.Name, reasoningField) && jsonreply.Get(jsonreply.Get(r.public.raw, "properties"), m.Name) == nil {
 				reply.Reasoning, object = paragraphs(reply.Reasoning, jsonreply.Text(m.Value)), without(object, m.Name)
 			}
 		}
