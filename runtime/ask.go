@@ -96,7 +96,7 @@ func (r *run) send(call *ModelCall, stream func(string)) (Reply, error) {
 			r.emit(start)
 		}
 	}
-	generate := wrapModel(frameOf(r.ctx).middleware, func(ctx context.Context, sent *Request, stream func(string)) (Reply, error) {
+	generate := wrapModel(frameOf(r.ctx).chain(), func(ctx context.Context, sent *Request, stream func(string)) (Reply, error) {
 		announce(sent)
 		return r.agent.config.Model.Generate(ctx, sent, stream)
 	})

@@ -13,6 +13,7 @@ type frame struct {
 	turn       *Turn // as [WithTurn] was given it
 	meter      *meter
 	middleware []*Middleware
+	innermost  []*Middleware // that of the tools above
 	run        *run
 	call       *call
 	// These wait for the next run to start.
@@ -26,6 +27,8 @@ func frameOf(ctx context.Context) frame {
 	f, _ := ctx.Value(frameKey{}).(frame)
 	return f
 }
+
+func (f frame) chain() []*Middleware { return union(f.middleware, f.innermost) }
 
 func (f frame) in(ctx context.Context) context.Context { return context.WithValue(ctx, frameKey{}, f) }
 

@@ -17,6 +17,8 @@ type Middleware struct {
 	Model func(ctx context.Context, request *Request, stream func(string), next ModelHandler) (Reply, error)
 	// Tool may change the arguments or the result, or block the call with an error that the model reads.
 	Tool func(ctx context.Context, call Invocation, next ToolHandler) (string, error)
+	// Local keeps it from executions, which can outlive the turn and its process.
+	Local bool
 }
 
 // ModelHandler is the rest of a model call. See [Model.Generate].
@@ -43,6 +45,8 @@ func WithMiddleware(ctx context.Context, added ...*Middleware) context.Context {
 func union[T comparable](own, inherited []T) []T {
 	if len(own) == 0 {
 		return inherited
+	} else if len(inherited) == 0 {
+		return slices.Clip(own)
 	}
 	return append(slices.DeleteFunc(slices.Clone(own), func(item T) bool { return slices.Contains(inherited, item) }), inherited...)
 }

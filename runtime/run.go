@@ -56,7 +56,10 @@ func (a *Agent) newRun(ctx context.Context, watched bool, yield func(Event)) *ru
 		r.observers = r.parent.turn.Observers
 	}
 	r.observers, r.meter = union(a.config.Observers, r.observers), newMeter(a.config.Limits, r.parent.meter)
-	r.ctx = frame{turn: r.parent.turn, meter: r.meter, middleware: union(a.config.Middleware, r.parent.middleware), run: r}.in(ctx)
+	r.ctx = frame{
+		turn: r.parent.turn, meter: r.meter, run: r,
+		middleware: union(a.config.Middleware, r.parent.middleware), innermost: r.parent.innermost,
+	}.in(ctx)
 	return r
 }
 

@@ -46,7 +46,7 @@ type Tool struct {
 	// Approval keeps the tool from running until a guard has obtained it.
 	Approval Approval
 
-	// Middleware wraps its calls, and those of the sub-agents that it runs, before the agent's own does.
+	// Middleware wraps its calls, and those of the sub-agents that it runs. It comes after that of any agent.
 	Middleware []*Middleware
 
 	// Timeout defaults to a minute; a negative one is none.
@@ -104,10 +104,13 @@ func (t Tool) Invoke(ctx context.Context, arguments jsontext.Value) (string, err
 	checked, err := t.Arguments(ctx, arguments)
 	if err != nil {
 		return "", err
-	} else if len(t.Middleware) > 0 {
-		ctx = WithMiddleware(ctx, t.Middleware...)
 	}
-	chain := frameOf(ctx).middleware
+	f := frameOf(ctx)
+	if len(t.Middleware) > 0 {
+		f.innermost = union(t.Middleware, f.innermost)
+		ctx = f.in(ctx)
+	}
+	chain := f.chain()
 	if len(chain) == 0 {
 		return t.run(ctx, checked)
 	}
