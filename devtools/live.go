@@ -23,7 +23,7 @@ const (
 	// After showing a change, a page rests for minRest, or for restFactor times as long as that took.
 	minRest    = 25 * time.Millisecond
 	restFactor = 4
-	stallLimit = time.Minute
+	keepAlive  = 15 * time.Second
 )
 
 // templates holds each page with the layout around it. A page defines "title" and "main".
@@ -112,14 +112,13 @@ func (d *dashboard) live(load loader, name string, streams ...string) endpoint {
 
 // follow sends a page's content each time that it differs, until the browser leaves or stalls, or its session ends.
 func (d *dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-chan struct{}, render func(*bytes.Buffer) error) {
-	events := sse.NewWriter(w, stallLimit/4)
+	events := sse.NewWriter(w, keepAlive)
 	defer events.Close()
 	var shown, html bytes.Buffer
 	for prompted := false; r.Context().Err() == nil; prompted = wait(r.Context(), refreshEvery, changed) {
 		if _, err := d.operator(r); err != nil {
 			return
 		}
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallLimit)) // not every writer has one
 		started := time.Now()
 		html.Reset()
 		if err := render(&html); err != nil {

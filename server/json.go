@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strconv"
 	"time"
 
@@ -33,13 +34,11 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request, options ...json.Opt
 	if r.ContentLength > maxBodyBytes {
 		return body, errBodyTooLarge
 	}
-	// Not every ResponseWriter has deadlines; then the host server's own apply.
-	controller := http.NewResponseController(w)
-	_ = controller.SetReadDeadline(time.Now().Add(bodyTimeout))
 	err = json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxBodyBytes), &body, options...)
-	_ = controller.SetReadDeadline(time.Time{})
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return body, errBodyTooLarge
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		return body, &statusError{http.StatusRequestTimeout, "request_timeout", "the request body did not arrive within a minute"}
 	} else if err != nil {
 		return body, fmt.Errorf("%w request body: %s", journal.ErrInvalid, jsonreply.Explain(err))
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/deputy/deputy/internal/stall"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/service"
 )
@@ -93,7 +94,7 @@ func New(svc *service.Service, config Config) http.Handler {
 	if config.Dashboard != nil {
 		mux.Handle("/", config.Dashboard)
 	}
-	return mux
+	return stall.Limit(mux)
 }
 
 type callerKey struct{}
