@@ -116,13 +116,14 @@ func (d *dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-cha
 	defer events.Close()
 	var shown, html bytes.Buffer
 	for prompted := false; r.Context().Err() == nil; prompted = wait(r.Context(), refreshEvery, changed) {
-		if _, err := d.operator(r); err != nil {
-			return
-		}
 		started := time.Now()
 		html.Reset()
 		if err := render(&html); err != nil {
 			d.svc.Logger().Warn("a dashboard page could not be rendered", "path", r.URL.Path, "error", err)
+			return
+		}
+		// After the reading, so that nothing written since a sign-out can get through.
+		if _, err := d.operator(r); err != nil {
 			return
 		}
 		rest := min(max(minRest, restFactor*time.Since(started)), refreshEvery)
@@ -138,7 +139,7 @@ func (d *dashboard) follow(w http.ResponseWriter, r *http.Request, changed <-cha
 	}
 }
 
-func wait(ctx context.Context, limit time.Duration, until <-chan struct{}) (rang bool) {
+func wait(ctx context.Context, limit time.Duration, until <-chan struct{}) (signalled bool) {
 	select {
 	case <-until:
 		return true
