@@ -49,7 +49,9 @@ func IsLoopback(address string) bool { return access.IsLoopback(address) }
 type turnLimits struct{ *admission.Controller }
 
 func newAdmission(limits LimitsConfig) (turnLimits, error) {
-	controller, err := admission.New(admission.Limits{RequestsPerMinute: limits.RequestsPerMinute, ActiveTurns: limits.ActiveTurns})
+	controller, err := admission.New(admission.Limits{
+		RequestsPerMinute: limits.RequestsPerMinute, KeyRequestsPerMinute: limits.KeyRequestsPerMinute, ActiveTurns: limits.ActiveTurns,
+	})
 	return turnLimits{controller}, err
 }
 
