@@ -15,9 +15,9 @@ import (
 )
 
 // ollama runs with a home and a port of its own, so that the user's Ollama and its models are left alone.
-var ollama = engine{provider: "ollama", healthPath: "/api/version", load: importIntoOllama, command: func(j job) (args, env []string) {
+var ollama = engine{provider: "ollama", healthPath: "/api/version", keyless: true, load: importIntoOllama, command: func(j job) (args, env []string) {
 	return []string{"serve"}, []string{
-		"HOME=" + ollamaHome(j), "OLLAMA_MODELS=" + ollamaHome(j), "OLLAMA_HOST=127.0.0.1:" + j.port,
+		"HOME=" + ollamaHome(j), "OLLAMA_MODELS=" + ollamaHome(j), "OLLAMA_HOST=" + j.url(),
 		"OLLAMA_NO_CLOUD=1", "OLLAMA_NOPRUNE=1", "OLLAMA_KEEP_ALIVE=-1", "OLLAMA_FLASH_ATTENTION=0",
 		fmt.Sprint("OLLAMA_CONTEXT_LENGTH=", contextWindow), fmt.Sprint("OLLAMA_NUM_PARALLEL=", len(Openings)),
 	}

@@ -25,6 +25,8 @@ const (
 // An engine is a program that serves a GGUF file.
 type engine struct {
 	provider, healthPath string
+	// keyless is set if it serves whoever finds it.
+	keyless bool
 	// command returns the arguments and the environment that start it.
 	command func(job) (args, env []string)
 	// load, if set, hands the model to the running engine.
@@ -32,9 +34,9 @@ type engine struct {
 }
 
 // job is what an engine is to serve, and where.
-type job struct{ name, file, port, key, cacheDir string }
+type job struct{ name, file, host, port, key, cacheDir string }
 
-func (j job) url() string { return "http://127.0.0.1:" + j.port }
+func (j job) url() string { return "http://" + j.host + ":" + j.port }
 
 // findEngine prefers what the user has. It never installs conda-forge's llama.cpp, which is built without vector instructions.
 func findEngine(ctx context.Context, cfg Config) (program string, _ engine, err error) {
@@ -51,7 +53,7 @@ type Server struct {
 	Model string
 	// BaseURL is the OpenAI-compatible API, on a loopback port. It ends in /v1.
 	BaseURL string
-	// Key is made for this run. Ollama has no keys, and ignores it.
+	// Key is made for this run. Ollama has no keys, so its address is hard to guess instead.
 	Key string
 	// ContextWindow is how many tokens a prompt and its reply may take together.
 	ContextWindow int
@@ -76,11 +78,11 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	port, err := freePort()
+	host, port, err := freeAddress(engine.keyless)
 	if err != nil {
 		return nil, err
 	}
-	j := job{name: strings.TrimSuffix(filepath.Base(file), ".gguf"), file: file, port: port, key: rand.Text(), cacheDir: cfg.CacheDir}
+	j := job{name: strings.TrimSuffix(filepath.Base(file), ".gguf"), file: file, host: host, port: port, key: rand.Text(), cacheDir: cfg.CacheDir}
 	cfg.sayf("Starting %s on %s", j.name, filepath.Base(program))
 
 	// The log has no name, so nothing is left behind however this process ends.
@@ -167,12 +169,20 @@ func (s *Server) awaitReady(ctx context.Context, health string) error {
 	}
 }
 
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// freeAddress finds a loopback port. If it is to be secret, the host is drawn from all of 127.0.0.0/8, which is too
+// much for a web page to search. Linux serves that whole range, and macOS only 127.0.0.1.
+func freeAddress(secret bool) (host, port string, err error) {
+	ip := [4]byte{127, 0, 0, 1}
+	if secret {
+		rand.Read(ip[1:])
+		ip[3] = 1 + ip[3]%254 // neither a network's address nor its broadcast
+	}
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: ip[:]})
+	if err != nil && secret {
+		return freeAddress(false)
+	} else if err != nil {
+		return "", "", err
 	}
 	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
+	return net.SplitHostPort(listener.Addr().String())
 }

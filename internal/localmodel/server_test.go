@@ -7,14 +7,18 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/deputy/deputy/internal/localmodel"
+	"github.com/deputy/deputy/internal/want"
 )
 
 // TestMain lets the test binary play llama-server, or a program that starts it.
@@ -25,7 +29,9 @@ func TestMain(m *testing.M) {
 		address := flags.String("address", "", "")
 		_ = flags.Parse(os.Args[1:])
 		panic(http.ListenAndServe(*address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == "/v1/hold" {
+			if key := os.Getenv("LLAMA_API_KEY"); r.URL.Path == "/v1/chat/completions" && key != "" && r.Header.Get("Authorization") != "Bearer "+key {
+				w.WriteHeader(http.StatusUnauthorized)
+			} else if r.URL.Path == "/v1/hold" {
 				w.(http.Flusher).Flush()
 				<-r.Context().Done()
 			}
@@ -82,6 +88,46 @@ func TestTheServerRunsUntilClosed(t *testing.T) {
 		t.Errorf("got %+v", server)
 	}
 	wantStoppedBy(t, server.BaseURL, server.Close)
+}
+
+func start(t *testing.T, cfg localmodel.Config) *localmodel.Server {
+	t.Helper()
+	server, err := localmodel.Start(t.Context(), cfg)
+	want.NoError(t, err)
+	t.Cleanup(func() { server.Close() })
+	return server
+}
+
+func TestOnlyTheKeyOfThisRunOpensLlamaServer(t *testing.T) {
+	stubLlamaServer(t)
+	t.Setenv("LLAMA_API_KEY", "dummy")
+	cfg := withHub(t, serveWeights)
+	server, other := start(t, cfg), start(t, cfg)
+	for key, status := range map[string]int{"": 401, "dummy": 401, other.Key: 401, server.Key: 200} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.BaseURL+"/chat/completions", nil)
+		want.NoError(t, err)
+		request.Header.Set("Authorization", "Bearer "+key)
+		response, err := http.DefaultClient.Do(request)
+		want.NoError(t, err)
+		response.Body.Close()
+		want.Equal(t, "the status for key "+key, response.StatusCode, status)
+	}
+}
+
+func TestOllamaGetsAnAddressThatIsHardToGuess(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux serves all of 127.0.0.0/8")
+	}
+	self, err := os.Executable()
+	want.NoError(t, err)
+	onlyOnPath(t, "ollama", `exec '`+self+`' -address "${OLLAMA_HOST#http://}" play-server`)
+	cfg, hosts := withHub(t, serveWeights), map[string]bool{"127.0.0.1": true}
+	for range 2 {
+		address, err := url.Parse(start(t, cfg).BaseURL)
+		want.NoError(t, err)
+		want.Equal(t, address.Host+" is new and on loopback", !hosts[address.Hostname()] && net.ParseIP(address.Hostname()).IsLoopback(), true)
+		hosts[address.Hostname()] = true
+	}
 }
 
 func TestTheServerDiesWithAKilledParent(t *testing.T) {
