@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/deputy/deputy/agents/root"
 	"github.com/deputy/deputy/internal/localmodel"
@@ -21,6 +22,7 @@ type flags struct {
 	Model        string `env:"DEPUTY_MODEL" placeholder:"P/M" help:"Provider and model, such as ollama/qwen3."`
 	PlannerModel string `env:"DEPUTY_PLANNER_MODEL" placeholder:"P/M" help:"The planner's model, if another."`
 	BaseURL      string `env:"DEPUTY_BASE_URL" placeholder:"URL" help:"Base URL of both models, with its version."`
+	APIKeyEnv    string `env:"DEPUTY_API_KEY_ENV" name:"api-key-env" placeholder:"NAME" help:"The variable whose key goes to that URL. A hosted provider's does not by itself."`
 	Delivery     string `env:"DEPUTY_DELIVERY" placeholder:"show|relay" help:"Show the plan as it is written, or have the root word it."`
 	Local        bool   `env:"DEPUTY_LOCAL" help:"With no model configured, download and run an open one."`
 	LocalModel   string `env:"DEPUTY_LOCAL_MODEL" placeholder:"NAME" help:"Which one: smollm3-3b, granite-4.0-350m or qwen3-1.7b."`
@@ -40,6 +42,8 @@ func (f flags) config(term console) (config service.Config, err error) {
 	config.Model, config.Planner.Model = f.choose(config.Model, f.Model), f.choose(config.Planner.Model, f.PlannerModel)
 	if f.BaseURL != "" && config.Model.Name+config.Planner.Model.Name == "" {
 		return config, errors.New("--base-url needs a model: add --model PROVIDER/MODEL")
+	} else if f.APIKeyEnv != "" && f.BaseURL == "" {
+		return config, errors.New("--api-key-env needs --base-url, which says where that key goes")
 	}
 	config.Planner.Delivery = cmp.Or(root.Delivery(f.Delivery), config.Planner.Delivery)
 	config.Traces.CaptureReasoning = f.CaptureReasoning
@@ -66,7 +70,7 @@ func (f flags) choose(file models.Config, name string) models.Config {
 		file = chosen
 	}
 	if file.Name != "" {
-		file.BaseURL = cmp.Or(f.BaseURL, file.BaseURL)
+		file.BaseURL, file.APIKeyEnv = cmp.Or(f.BaseURL, file.BaseURL), cmp.Or(f.APIKeyEnv, file.APIKeyEnv)
 	}
 	return file
 }
@@ -79,6 +83,8 @@ func (f flags) withModel(ctx context.Context, term console, config service.Confi
 			return err
 		}
 		defer local.Close()
+		// On a CPU, the engine is silent for long while it reads a prompt.
+		config.Support.Patience = cmp.Or(config.Support.Patience, 5*time.Minute)
 		config.Model = models.Config{Name: local.Model, BaseURL: local.BaseURL, APIKey: local.Key, ContextWindow: local.ContextWindow, Thinking: models.ThinkingTagged}
 	}
 	for _, observer := range config.Go.Observers {
