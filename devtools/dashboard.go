@@ -13,6 +13,7 @@ import (
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/bus"
+	"github.com/deputy/deputy/internal/stall"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/plans"
@@ -65,7 +66,7 @@ func NewDashboard(ctx context.Context, svc *service.Service, config Config) http
 			_ = d.traces.Refresh(ctx) // the pages report a failure
 		}
 	}()
-	return d
+	return stall.Limit(d)
 }
 
 func (d *dashboard) routes() http.Handler {

@@ -8,10 +8,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,12 +21,14 @@ const (
 	// ConversationStream is the journal stream of stored conversations.
 	ConversationStream = "conversations"
 
-	// MaxMessageBytes limits the text of a message together with its images' URLs.
+	// MaxMessageBytes limits the text of a message together with the URLs of its images and files.
 	MaxMessageBytes = 256 << 10
+	// maxContextBytes keeps a message with its contexts under a NATS server's default limit of 1 MiB.
+	maxContextBytes = 512 << 10
 	// maxConversationBytes limits a conversation's records, since a turn holds them all in memory.
 	maxConversationBytes = 64 << 20
 
-	defaultFallback = "Sorry, I can't answer right now. A member of our team will take over from here."
+	defaultFallback = "Sorry, I can't answer right now. You will get a reply here as soon as possible."
 )
 
 var (
@@ -54,9 +54,9 @@ type Config struct {
 	// began. It is called at a hand-off, and after every pause and message by staff.
 	Stop func(ctx context.Context, began time.Time) error
 
-	// Patience is how long a turn is tried again while the model is down. It defaults to 20 seconds.
+	// Patience is how long the model may be down or silent before the customer is told. It defaults to 20 seconds.
 	Patience time.Duration
-	// Fallback is what the customer reads when a turn has failed for good, and staff take over.
+	// Fallback is what the customer then reads, or when a turn has failed for good and staff take over.
 	Fallback string
 
 	// Concurrency, Lease and Grace are those of its [journal.Worker]. They default to 4,096, 10 and 20 seconds.
@@ -67,12 +67,13 @@ type Config struct {
 
 // Conversations keeps messages on a journal. It is safe for concurrent use, also by several processes.
 type Conversations struct {
-	config Config
-	views  *cache
-	index  journal.Index[listed]
+	config  Config
+	views   *cache
+	index   journal.Index[listed]
+	retries *retries
 	// id marks the messages that this process means to answer itself, while it is attending.
-	id        string
-	attending atomic.Int64
+	id                 string
+	attending, working atomic.Int64
 }
 
 // NewConversations returns the conversations that are stored on config.Queue.
@@ -87,7 +88,7 @@ func NewConversations(config Config) *Conversations {
 	config.Concurrency, config.Lease = cmp.Or(config.Concurrency, 4096), cmp.Or(config.Lease, 10*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	return &Conversations{
-		config: config, views: newCache(config.Queue), id: rand.Text(),
+		config: config, views: newCache(config.Queue), retries: newRetries(), id: rand.Text(),
 		index: journal.Index[listed]{Log: config.Queue, Pattern: journal.Key{Stream: ConversationStream}, Apply: list},
 	}
 }
@@ -99,144 +100,11 @@ func keyOf(scope journal.Scope) journal.Key {
 	return key
 }
 
-// Post is a message to store.
-type Post struct {
-	Text   string
-	Images []runtime.Image
-	// Key makes the post safe to repeat: in one conversation, one key is one message.
-	Key string
-	// Staff names the member of staff who wrote it, and who thereby takes over. It is empty for the customer.
-	Staff string
-	// Via names the channel that it came through, for [Config.Deliver].
-	Via string
-}
-
-// Receipt says that a message is stored.
-type Receipt struct {
-	// ID numbers the message within its conversation.
-	ID int
-	// Repeated is set if an earlier post with the same key stored it.
-	Repeated bool
-}
-
-// Post stores a message in the context's conversation, and so queues its answer.
-// A key that was used for another text is [journal.ErrConflict].
-func (c *Conversations) Post(ctx context.Context, post Post) (receipt Receipt, err error) {
-	data := posted{Message: runtime.User(strings.ToValidUTF8(post.Text, "\uFFFD"), post.Images...), Staff: post.Staff, Via: post.Via}
-	switch size := sizeOf(data.Message); {
-	case size > MaxMessageBytes:
-		return receipt, fmt.Errorf("the message is %w: %d bytes, and the limit is 256 KiB", journal.ErrTooLarge, size)
-	case strings.TrimSpace(post.Text) == "" && len(post.Images) == 0:
-		return receipt, fmt.Errorf("%w message: it is empty", journal.ErrInvalid)
-	case post.Staff != "" && len(post.Images) > 0:
-		return receipt, fmt.Errorf("%w message: only the customer's can hold images", journal.ErrInvalid)
-	}
-	kind := kindReceived
-	if post.Staff != "" {
-		kind, data.Message.Role = kindStaff, runtime.RoleAssistant
-	}
-	if post.Key != "" {
-		data.Key = journal.Hash(kind, post.Key)
-	}
-	if c.attending.Load() > 0 {
-		data.For = c.id
-	}
-	stored, err := c.write(ctx, func(v *view) (journal.Record, error) {
-		earlier, repeated := v.keys[data.Key]
-		switch receipt = (Receipt{earlier.position, repeated}); {
-		case repeated && earlier.text != data.Message.Text:
-			return journal.Record{}, errKeyReused
-		case repeated:
-			return journal.Record{}, nil
-		case kind == kindReceived && v.bytes > maxConversationBytes:
-			return journal.Record{}, errFull
-		case kind == kindReceived:
-			return newWake(kind, data)
-		}
-		return journal.NewRecord(kind, data)
-	})
-	if receipt.ID = cmp.Or(stored.Position, receipt.ID); err == nil && kind == kindStaff {
-		err = c.stopWork(ctx)
-	}
-	return receipt, err
-}
-
-var errKeyReused = conflict("this idempotency key was already used for another message")
-
 // conflict is a [journal.ErrConflict] in its own words.
 type conflict string
 
 func (c conflict) Error() string { return string(c) }
 func (conflict) Unwrap() error   { return journal.ErrConflict }
-
-// Status says what has become of a message.
-type Status string
-
-// The states of a message. One that is Paused may still be answered later.
-const (
-	Pending  Status = "pending"
-	Answered Status = "answered"
-	Paused   Status = "paused"
-)
-
-// Outcome is what has become of a customer's message.
-type Outcome struct {
-	ID     int    `json:"id"`
-	Status Status `json:"status"`
-	// Reply is the first answer that saw the message.
-	Reply string `json:"reply"`
-	// Messages are all that the turn added, tool rounds included.
-	Messages []runtime.Message `json:"messages"`
-	// HandedOff is set if the reply was a member of staff's, or passed the conversation to them.
-	HandedOff bool `json:"handedOff,omitzero"`
-}
-
-// Outcome returns what has become of the message with this id so far.
-func (c *Conversations) Outcome(ctx context.Context, id int) (outcome Outcome, err error) {
-	err = c.read(ctx, func(v *view) (err error) {
-		outcome, err = v.outcome(id)
-		return err
-	})
-	return outcome, err
-}
-
-// Wait is [Conversations.Outcome] once the message is no longer pending. Giving up the wait does not stop the turn.
-func (c *Conversations) Wait(ctx context.Context, id int) (outcome Outcome, err error) {
-	var head journal.Record
-	look := func(v *view) (err error) {
-		outcome, err = v.outcome(id)
-		head = v.head
-		return err
-	}
-	for err = c.read(ctx, look); err == nil && outcome.Status == Pending; err = c.read(ctx, look) {
-		if err := c.awaitChange(ctx, head, func(r journal.Record) bool { return !r.Bookkeeping() }); err != nil {
-			return outcome, err
-		}
-	}
-	return outcome, err
-}
-
-// awaitChange returns at a record after head that matters, or when the conversation is erased.
-func (c *Conversations) awaitChange(ctx context.Context, head journal.Record, matters func(journal.Record) bool) error {
-	rest := journal.Fold[struct{}]{Log: c.config.Queue, Key: head.Key, Head: head}
-	for record, err := range rest.Follow(ctx) {
-		if errors.Is(err, journal.ErrErased) || err == nil && matters(record) {
-			break
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Send stores a customer's message and waits for its answer, which some process must [Conversations.Work] on.
-func (c *Conversations) Send(ctx context.Context, text string) (Outcome, error) {
-	receipt, err := c.Post(ctx, Post{Text: text})
-	if err != nil {
-		return Outcome{}, err
-	}
-	return c.Wait(ctx, receipt.ID)
-}
 
 // Conversation is a stored conversation as it stood when it was read.
 type Conversation struct {
@@ -244,6 +112,10 @@ type Conversation struct {
 	Entries []Entry
 	// Takeover is set while the bot is paused.
 	Takeover *Takeover
+	// Delay is set while the customer waits for a model or a channel that is down.
+	Delay *Delay
+	// Answering is set while a turn is due or running.
+	Answering bool
 }
 
 // Entry is a stored message.
@@ -251,12 +123,14 @@ type Entry struct {
 	runtime.Message
 	// Staff names the member of staff who wrote an assistant message, if one did.
 	Staff string
+	// Run is the id of the bot's run that added it.
+	Run string
 }
 
 // Get returns the context's conversation, or [journal.ErrNotFound].
 func (c *Conversations) Get(ctx context.Context) (conversation Conversation, err error) {
 	err = c.read(ctx, func(v *view) error {
-		conversation = Conversation{v.entries(), v.takeover}
+		conversation = v.conversation()
 		return nil
 	})
 	return conversation, err

@@ -136,25 +136,6 @@ func TestAPauseWithholdsTheReplyAndKeepsWhatWasDone(t *testing.T) {
 	})
 }
 
-func TestAModelThatStaysDownLeadsToTheFallbackAndStaff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		attempts, recoversAt := 0, 3
-		c, _ := process(t, memory.Config{Fallback: "Back soon.", Answer: func(context.Context, memory.Turn) (memory.Reply, error) {
-			if attempts++; attempts == recoversAt {
-				return say("up again"), nil
-			}
-			return memory.Reply{}, runtime.ErrUnavailable
-		}})
-		ctx := as(t, "ann", "c")
-		want.Equal(t, "reply", wait(ctx, t, c, post(ctx, t, c, memory.Post{Text: "a"})).Reply, "up again")
-		outcome := wait(ctx, t, c, post(ctx, t, c, memory.Post{Text: "by Friday"}))
-		want.Equal(t, "reply", fmt.Sprint(outcome.Reply, outcome.HandedOff), "Back soon.true")
-		conversation, err := c.Get(ctx)
-		want.NoError(t, err)
-		want.In(t, conversation.Takeover.Note(), "could not answer", "by Friday")
-	})
-}
-
 func TestAStoppingProcessFinishesATurnOrHandsItOver(t *testing.T) {
 	for grace, answerer := range map[time.Duration]string{3 * time.Second: "re: a", time.Second: "other"} {
 		synctest.Test(t, func(t *testing.T) {

@@ -82,7 +82,23 @@ func (c *Conversations) PauseAsOf(ctx context.Context, asOf time.Time, by string
 		if v.takeover != nil && v.takeover.By == by && !asOf.After(v.pausedAsOf) {
 			return journal.Record{}, nil
 		}
-		return journal.NewRecord(kindPaused, paused{by, asOf})
+		return journal.NewRecord(kindPaused, paused{By: by, AsOf: asOf})
+	})
+	if err != nil {
+		return err
+	}
+	return c.stopWork(ctx)
+}
+
+// Lost passes the conversation to staff, unless they have it, because a reply that was
+// delivered did not reach the customer. The key names that reply, and makes the call safe to repeat.
+func (c *Conversations) Lost(ctx context.Context, key, cause string) error {
+	data := paused{By: ByBot, Key: journal.Hash(kindPaused, key), Lost: oneLine("A reply of the bot did not reach the customer: "+cause, 500)}
+	_, err := c.write(ctx, func(v *view) (journal.Record, error) {
+		if _, repeated := v.keys[data.Key]; repeated || v.head.Seq == 0 || v.takeover != nil {
+			return journal.Record{}, nil
+		}
+		return newWake(kindPaused, data)
 	})
 	if err != nil {
 		return err
@@ -103,8 +119,8 @@ func (c *Conversations) stopWork(ctx context.Context) error {
 	return c.config.Stop(context.WithoutCancel(ctx), takeover.Since)
 }
 
-// Resume gives the conversation back to the bot, which answers what the customer
-// wrote after the last reply by anyone. Given names, it lifts only a pause by one of them.
+// Resume gives the conversation back to the bot, which answers whatever neither it nor
+// staff have answered. Given names, it lifts only a pause by one of them.
 func (c *Conversations) Resume(ctx context.Context, onlyBy ...string) error {
 	return c.ResumeAsOf(ctx, time.Time{}, onlyBy...)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -19,7 +20,7 @@ const maxTurnBytes = 900 << 10
 
 // Turn is one run of the bot on a stored conversation.
 type Turn struct {
-	// ID is the same at each attempt, until the bot has replied.
+	// ID is the same at each attempt, until the bot has answered.
 	ID string
 	// Saw is at least the id of every message in History.
 	Saw int
@@ -29,6 +30,34 @@ type Turn struct {
 	New []string
 	// Crossed is how many of them were written before the last reply was sent, and so cannot be an answer to it.
 	Crossed int
+	// Proceed returns [ErrPaused] if staff have taken over. The turn's context tells of that a moment
+	// later. It is called before each tool; call it before any other step that must not start after a takeover.
+	Proceed func() error
+
+	head journal.Record
+	// carried is what its messages were posted under, the oldest first.
+	carried []runtime.Turn
+}
+
+// enter returns a context whose runs get what the messages carry. Of two contexts with one name, the newer holds.
+func (t Turn) enter(ctx context.Context) context.Context {
+	turn := runtime.TurnOf(ctx)
+	turn.ID = t.ID
+	for _, carried := range t.carried {
+		kept := slices.DeleteFunc(slices.Clone(turn.Contexts), func(old contexts.Context) bool {
+			return slices.ContainsFunc(carried.Contexts, func(c contexts.Context) bool { return c.Name == old.Name && (c.Name != "" || c.Text == old.Text) })
+		})
+		turn.Contexts, turn.Limits = append(kept, carried.Contexts...), cmp.Or(carried.Limits, turn.Limits)
+	}
+	return runtime.WithTurn(ctx, turn)
+}
+
+// tool is a [runtime.Middleware.Tool].
+func (t Turn) tool(ctx context.Context, call runtime.Invocation, next runtime.ToolHandler) (string, error) {
+	if err := t.Proceed(); err != nil {
+		return "", fmt.Errorf("not run: %w", err)
+	}
+	return next(ctx, call)
 }
 
 // Reply is what comes of a turn.
@@ -36,148 +65,21 @@ type Reply struct {
 	// Text is what the customer reads, and Messages what is added to the history.
 	Text     string
 	Messages []runtime.Message
+	// Run is the id of the run that wrote it.
+	Run string
 	// HandOff, if set, pauses the bot after this reply. With an error, its Plan goes to staff if the turn fails for good.
 	HandOff *Takeover
 }
 
-// Outgoing is something for [Config.Deliver] to send: either Text for the customer, or a HandOff for staff.
-type Outgoing struct {
-	ID, Via string
-	Text    string
-	HandOff *Takeover
-}
-
-// Work answers the conversations of every process until ctx ends. Running turns
-// then get the grace to finish, and are otherwise handed over to another process.
-func (c *Conversations) Work(ctx context.Context) error {
-	return c.work(ctx, journal.Key{}, c.config.Grace)
-}
-
-// Attend is [Conversations.Work] on the context's conversation alone, for as long as talk runs.
-// Other processes leave this one the messages that it posts meanwhile. A turn that is unfinished after that is handed over.
-func (c *Conversations) Attend(ctx context.Context, talk func() error) error {
-	c.attending.Add(1)
-	defer c.attending.Add(-1)
-	ctx, stop := context.WithCancel(ctx)
-	worked := make(chan error, 1)
-	go func() { worked <- c.work(ctx, keyOf(journal.ScopeOf(ctx)), 100*time.Millisecond) }()
-	err := talk()
-	stop()
-	return errors.Join(err, <-worked)
-}
-
-func (c *Conversations) work(ctx context.Context, only journal.Key, grace time.Duration) error {
-	if c.config.Answer == nil {
-		return fmt.Errorf("%w conversations: working on them needs an Answer", journal.ErrInvalid)
-	}
-	return journal.Worker{
-		Queue: share{c.config.Queue, c.id, only}, Stream: ConversationStream, Handle: c.handle, Since: c.parked,
-		Concurrency: c.config.Concurrency, Lease: c.config.Lease, Grace: grace, Logger: c.config.Logger,
-	}.Run(ctx)
-}
-
-// share passes over the work that is another process's.
-type share struct {
-	journal.Queue
-	process string
-	only    journal.Key
-}
-
-func (s share) NextWake(ctx context.Context, stream string, lease time.Duration) (journal.Delivery, error) {
-	for {
-		delivery, err := s.Queue.NextWake(ctx, stream, lease)
-		if err != nil {
-			return delivery, err
-		}
-		var message posted
-		_ = delivery.Record.Decode(&message) // the handler reports a damaged record
-		switch {
-		case !s.only.Matches(delivery.Record.Key):
-			delivery.Retry(250 * time.Millisecond)
-		case message.For != "" && message.For != s.process && time.Since(delivery.Record.Time) < lease:
-			delivery.Retry(10 * time.Millisecond)
-		default:
-			return delivery, nil
-		}
-	}
-}
-
-func (c *Conversations) parked(ctx context.Context, _ journal.Key) (parked journal.Record, err error) {
-	err = c.open(ctx, func(v *view) error {
-		parked = v.parked
-		return nil
-	})
-	return parked, err
-}
-
-// handle sends what is unsent and answers what is unanswered, until neither is left.
-func (c *Conversations) handle(ctx context.Context, claim *journal.Claim) error {
-	deadline, delay := time.Now().Add(c.config.Patience), c.config.Patience/32
-	for {
-		var turn Turn
-		var due bool
-		var head journal.Record
-		var outbox []Outgoing
-		err := c.open(ctx, func(v *view) error {
-			if head, outbox = v.head, slices.Clone(v.outbox); len(outbox) == 0 {
-				turn, due = v.turn()
-			}
-			return nil
-		})
-		switch {
-		case err != nil:
-		case len(outbox) > 0:
-			err = c.deliver(ctx, claim, outbox[0], head)
-		case !due:
-			return nil
-		case isClosed(claim.Stopping()):
-			return journal.ErrHandBack
-		default:
-			err = c.take(ctx, claim, turn, head, time.Now().Add(delay).After(deadline))
-		}
-		if err == nil {
-			deadline, delay = time.Now().Add(c.config.Patience), c.config.Patience/32
-			continue
-		} else if !errors.Is(err, errTryAgain) {
-			return err
-		}
-		select {
-		case <-time.After(delay):
-			delay *= 2
-		case <-claim.Stopping():
-		case <-ctx.Done():
-		}
-	}
-}
-
-func isClosed(channel <-chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
-	}
-}
-
-func (c *Conversations) deliver(ctx context.Context, claim *journal.Claim, outgoing Outgoing, head journal.Record) error {
-	if c.config.Deliver == nil {
-		return fmt.Errorf("%w: this process cannot deliver through %s", journal.ErrHandBack, outgoing.Via)
-	} else if err := c.config.Deliver(ctx, outgoing); err != nil {
-		return fmt.Errorf("deliver through %s: %w", outgoing.Via, err)
-	}
-	record, err := journal.NewRecord(kindDelivered, delivered{outgoing.ID, head.Position})
-	if err == nil {
-		_, err = claim.Append(ctx, record)
-	}
-	return err
-}
-
-var errTryAgain = errors.New("the model is down")
+var givenBack = runtime.Turn{Contexts: []contexts.Context{{
+	Name: "given_back", Priority: contexts.PriorityAssignment, Volatile: true,
+	Text: "Staff have given this conversation back to you without a reply. Answer the customer yourself, as far as you can.",
+}}}
 
 // take makes one attempt at a turn, and stores what came of it.
-func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Turn, head journal.Record, last bool) error {
-	reply, failure := c.answer(ctx, claim, turn, head)
-	data, verdict := replied{Saw: turn.Saw, Text: strings.ToValidUTF8(reply.Text, "\uFFFD"), Messages: reply.Messages}, error(nil)
+func (j *job) take(ctx context.Context, turn Turn) error {
+	reply, failure := j.attempt(ctx, turn)
+	data, verdict := replied{Saw: turn.Saw, Text: strings.ToValidUTF8(reply.Text, "\uFFFD"), Messages: reply.Messages, Run: reply.Run}, error(nil)
 	if reply.HandOff != nil {
 		data.HandOff = handOff(*reply.HandOff, turn.History)
 	}
@@ -185,67 +87,97 @@ func (c *Conversations) take(ctx context.Context, claim *journal.Claim, turn Tur
 		failure, reply.Messages, data.Messages = cmp.Or(failure, err), nil, nil
 	}
 	switch {
-	case failure == nil, errors.Is(failure, ErrPaused):
-	case ctx.Err() != nil, errors.Is(failure, context.Canceled), errors.Is(failure, journal.ErrUnavailable):
+	case failure == nil, errors.Is(failure, ErrPaused), errors.Is(failure, errNewMessage):
+	case ctx.Err() != nil, errors.Is(failure, context.Canceled), errors.Is(failure, journal.ErrUnavailable), errors.Is(failure, journal.ErrHandBack):
 		verdict = errors.Join(ctx.Err(), failure)
-	case runtime.Retryable(failure) && !last:
-		verdict = errTryAgain
+	case !j.attended && j.failures.mayRetry(failure):
 	default:
-		c.config.Logger.WarnContext(ctx, "a turn failed, so staff take over", "conversation", claim.Key().ID(), "error", failure)
-		why := oneLine("The bot could not answer: "+failure.Error(), 500)
-		data.HandOff = handOff(Takeover{Failed: true, Summary: why, Plan: cmp.Or(reply.HandOff, new(Takeover)).Plan}, turn.History)
-		data.Text, data.Messages = c.config.Fallback, append(runtime.ToolRounds(reply.Messages), runtime.Assistant(c.config.Fallback))
-		failure = nil
+		j.config.Logger.WarnContext(ctx, "a turn failed, so staff take over", "conversation", j.claim.Key().ID(), "error", failure)
+		data.HandOff = handOff(Takeover{Failed: true, Summary: couldNotAnswer(failure), Plan: cmp.Or(reply.HandOff, new(Takeover)).Plan}, turn.History)
+		if data.Text, data.Messages, failure = "", runtime.ToolRounds(reply.Messages), nil; !j.failures.told {
+			data.Text, data.Messages = j.config.Fallback, append(data.Messages, runtime.Assistant(j.config.Fallback))
+		}
 	}
+	if failure == nil {
+		j.failures = failures{}
+	}
+	return cmp.Or(j.store(ctx, turn, data, failure == nil), verdict)
+}
 
+func couldNotAnswer(failure error) string {
+	return oneLine("The bot could not answer: "+failure.Error(), 500)
+}
+
+// store keeps the whole of a finished turn, unless staff have taken over, and otherwise its tool rounds.
+func (j *job) store(ctx context.Context, turn Turn, data replied, finished bool) error {
 	// What was done is put on record even when the process is stopping.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 	defer cancel()
-	if failure == nil && data.HandOff != nil {
-		if err := c.config.Stop(ctx, time.Now()); err != nil {
+	if finished && data.HandOff != nil {
+		if err := j.config.Stop(ctx, time.Now()); err != nil {
 			return err
 		}
 	}
-	_, err := claim.Update(ctx, func(records []journal.Record) (journal.Record, error) {
-		if failure == nil && !takenOver(records, turn) {
+	_, err := j.claim.Update(ctx, func(records []journal.Record) (journal.Record, error) {
+		if finished && !takenOver(records, turn) {
 			return turnRecord(kindReplied, data)
 		} else if rounds := runtime.ToolRounds(data.Messages); len(rounds) > 0 {
 			return turnRecord(kindInterrupted, replied{Saw: turn.Saw, Messages: rounds})
 		}
 		return journal.Record{}, errNothingDone
 	})
-	if err != nil && !errors.Is(err, errNothingDone) {
-		return err
+	if errors.Is(err, errNothingDone) {
+		return nil
 	}
-	return verdict
+	return err
 }
 
-var errNothingDone = errors.New("there is nothing to record")
+var (
+	errNothingDone = errors.New("there is nothing to record")
+	errNewMessage  = errors.New("the customer wrote again while the turn was waiting")
+)
 
-// answer runs the turn for as long as staff do not take over.
-func (c *Conversations) answer(ctx context.Context, claim *journal.Claim, turn Turn, head journal.Record) (Reply, error) {
-	var listener sync.WaitGroup
-	defer listener.Wait()
+// attempt runs the turn for as long as staff do not take over. If it has failed before, it first waits for a slot.
+func (j *job) attempt(ctx context.Context, turn Turn) (reply Reply, err error) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	listener.Go(func() {
-		for record, err := range c.config.Queue.Follow(running, head.Key, head.Seq) {
+	waiting, interrupt := context.WithCancelCause(running)
+	defer interrupt(nil)
+	watchers.Go(func() {
+		for record, err := range j.config.Queue.Follow(running, turn.head.Key, turn.head.Seq) {
 			if err == nil && takesOver(record) {
 				stop(ErrPaused)
+			} else if record.Kind == kindReceived {
+				interrupt(errNewMessage)
 			}
 		}
 	})
-	proceed := func() error {
-		if err := claim.Refresh(running); err != nil || !takenOver(claim.Records(), turn) {
+	silence := newSilence(j.config.Patience)
+	if !j.attended {
+		watchers.Go(func() { j.watch(ctx, turn, silence, running.Done(), interrupt) })
+	}
+	if j.failures.retrying {
+		silence.since(j.failures.since)
+		if err := j.retries.acquire(waiting, j.failures.notBefore); err != nil {
+			return reply, err
+		}
+		defer j.retries.release()
+	}
+
+	turn.Proceed = func() error {
+		if err := j.claim.Refresh(running); err != nil || !takenOver(j.claim.Records(), turn) {
 			return err
 		}
 		stop(ErrPaused)
 		return ErrPaused
 	}
-	reply, err := c.config.Answer(context.WithValue(running, proceedKey{}, proceed), turn)
-	if errors.Is(context.Cause(running), ErrPaused) {
+	answering := runtime.WithMiddleware(turn.enter(running), &runtime.Middleware{Local: true, Model: silence.model, Tool: turn.tool})
+	if reply, err = j.config.Answer(context.WithValue(answering, proceedKey{}, turn.Proceed), turn); errors.Is(context.Cause(running), ErrPaused) {
 		err = ErrPaused
 	}
+	j.retries.observe(err)
 	return reply, err
 }
 

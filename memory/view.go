@@ -4,69 +4,29 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
 
-// The kinds of a conversation's records, which are also its events.
-const (
-	kindReceived  = "message:received"
-	kindStaff     = "message:staff"
-	kindReplied   = "message:replied"
-	kindDelivered = "message:delivered"
-	// kindInterrupted holds the tool rounds of a turn that ended without a reply.
-	kindInterrupted = "turn:interrupted"
-	kindPaused      = "conversation:paused"
-	kindResumed     = "conversation:resumed"
-	kindNudged      = "conversation:nudged"
-)
-
 const staffLabel = "[Written by a member of staff] "
-
-// posted is the data of a customer's or a member of staff's message.
-type posted struct {
-	Message runtime.Message `json:"message"`
-	Key     string          `json:"key,omitzero"`
-	Staff   string          `json:"staff,omitzero"`
-	Via     string          `json:"via,omitzero"`
-	For     string          `json:"for,omitzero"` // the process that means to answer it
-}
-
-// replied is the data of a reply or an interruption.
-type replied struct {
-	// Saw is the position of the newest record when the turn began.
-	Saw      int               `json:"saw"`
-	Text     string            `json:"text,omitzero"`
-	Messages []runtime.Message `json:"messages,omitempty"`
-	HandOff  *Takeover         `json:"handOff,omitzero"`
-}
-
-// paused is the data of a pause.
-type paused struct {
-	By   string    `json:"by"`
-	AsOf time.Time `json:"asOf,omitzero"`
-}
-
-// delivered is the data of a delivery.
-type delivered struct {
-	ID string `json:"id"`
-	// Saw is the position of the newest record when it was sent.
-	Saw int `json:"saw"`
-}
 
 // item is the messages of one record.
 type item struct {
 	position int
 	// saw places it in the history. A posted message has seen itself.
-	saw      int
-	kind     string
-	text     string
-	staff    string
-	messages []runtime.Message
-	handsOff bool
+	saw                 int
+	kind                string
+	text, staff, run    string
+	messages            []runtime.Message
+	turn                *runtime.Turn
+	handsOff, automatic bool
 }
+
+// progress is the positions up to which the customer's messages, and the nudges, have been dealt with.
+type progress struct{ answered, heeded int }
 
 // view is what a conversation's records come to.
 type view struct {
@@ -77,20 +37,32 @@ type view struct {
 	items []item // ordered by saw, then by position
 	count int    // of their messages
 	keys  map[string]item
+	// carried is what the customer's newest message was posted under.
+	carried *runtime.Turn
 
-	// These are positions: of the customer's newest message and the newest nudge, and how far each has been dealt with.
-	asked, answered, nudged, heeded int
+	// These are the positions of the customer's newest message, the newest nudge and the newest delay.
+	asked, nudged, delayed int
+	progress
 	// spoke is the position from which the customer can have read the newest thing that was said to them.
 	spoke int
-	// withheld is set if a pause kept the bot's newest reply from being sent.
+	// withheld is set if the bot's newest reply did not reach the customer.
 	withheld bool
-	// epoch is the id of the bot's newest reply, or else of the first record.
+	// epoch is the id of the bot's newest answer, or else of the first record.
 	epoch string
 
 	takeover   *Takeover
 	pausedAsOf time.Time
-	via        string
-	outbox     []Outgoing
+	// beforeHandOff is the progress to go back to if staff leave the bot's hand-off unanswered.
+	beforeHandOff *progress
+	// reopened is the hand-off that they left so, until the bot has answered.
+	reopened *Takeover
+
+	delay, undelivered *Delay
+	escalated          bool
+
+	via      string
+	maxReply int
+	outbox   []Outgoing
 }
 
 func (v *view) apply(record journal.Record) (err error) {
@@ -99,24 +71,24 @@ func (v *view) apply(record journal.Record) (err error) {
 		err = decode(record, v.post)
 	case kindReplied, kindInterrupted:
 		err = decode(record, v.reply)
+	case kindDelayed:
+		err = decode(record, v.postpone)
 	case kindPaused:
-		err = decode(record, func(record journal.Record, p paused) {
-			if v.pause(record, Takeover{By: p.By}); p.AsOf.After(v.pausedAsOf) {
-				v.pausedAsOf = p.AsOf
-			}
-		})
+		err = decode(record, v.takeOver)
 	case kindResumed:
-		v.takeover = nil
+		v.resume()
 	case kindNudged:
 		v.nudged = record.Position
 	case kindDelivered:
-		err = decode(record, func(_ journal.Record, d delivered) {
-			v.outbox = slices.DeleteFunc(v.outbox, func(o Outgoing) bool { return o.ID == d.ID })
-			v.spoke, v.withheld = max(v.spoke, d.Saw+1), false
-		})
+		err = decode(record, v.deliver)
+	case kindUndelivered:
+		err = decode(record, func(record journal.Record, u undelivered) { v.undelivered = &Delay{record.Time, u.Cause} })
 	}
 	if err != nil {
 		return err
+	}
+	if len(v.outbox) == 0 {
+		v.undelivered = nil
 	}
 	if record.Bookkeeping() {
 		v.claimed = record.Claims()
@@ -128,44 +100,55 @@ func (v *view) apply(record journal.Record) (err error) {
 	return nil
 }
 
-func decode[T any](record journal.Record, use func(journal.Record, T)) error {
-	var data T
-	err := record.Decode(&data)
-	if err == nil {
-		use(record, data)
-	}
-	return err
-}
-
 func (v *view) post(record journal.Record, p posted) {
+	asks := record.Kind == kindReceived && !p.Automatic
+	if asks && !p.SameTurn {
+		v.carried = p.Turn
+	}
 	added := item{
-		position: record.Position, saw: record.Position, kind: record.Kind,
+		position: record.Position, saw: record.Position, kind: record.Kind, turn: v.carried, automatic: p.Automatic,
 		text: p.Message.Text, staff: p.Staff, messages: []runtime.Message{p.Message}, handsOff: p.Staff != "",
 	}
 	v.insert(added)
-	if p.Key != "" {
-		if v.keys == nil {
-			v.keys = map[string]item{}
+	v.remember(p.Key, added)
+	switch {
+	case record.Kind == kindStaff:
+		v.answered, v.spoke, v.beforeHandOff = record.Position, record.Position, nil
+		v.settle()
+		if v.takeover == nil || v.takeover.By == ByBot {
+			v.pause(record, Takeover{By: p.Staff})
 		}
-		v.keys[p.Key] = added
+	case asks:
+		if v.asked, v.via, v.maxReply = record.Position, cmp.Or(p.Via, v.via), cmp.Or(p.MaxReply, v.maxReply); p.Resumes {
+			v.resume()
+		}
 	}
-	if record.Kind == kindReceived {
-		v.asked, v.via = record.Position, cmp.Or(p.Via, v.via)
+}
+
+func (v *view) remember(key string, it item) {
+	if key == "" {
 		return
+	} else if v.keys == nil {
+		v.keys = map[string]item{}
 	}
-	v.answered, v.spoke = record.Position, record.Position
-	v.pause(record, Takeover{By: cmp.Or(v.takeover, &Takeover{By: p.Staff}).By})
+	v.keys[key] = it
 }
 
 func (v *view) reply(record journal.Record, r replied) {
-	v.insert(item{position: record.Position, saw: r.Saw, kind: record.Kind, text: r.Text, messages: r.Messages, handsOff: r.HandOff != nil})
+	v.insert(item{position: record.Position, saw: r.Saw, kind: record.Kind, text: r.Text, run: r.Run, messages: r.Messages, handsOff: r.HandOff != nil})
 	if record.Kind == kindInterrupted {
 		return
 	}
-	v.answered, v.heeded, v.epoch = max(v.answered, r.Saw), r.Saw, record.ID
+	// A turn that failed keeps its id, so that no action is repeated when it is taken up again.
+	if r.HandOff == nil || !r.HandOff.Failed {
+		v.epoch = record.ID
+	}
 	if r.HandOff != nil {
+		v.beforeHandOff = new(v.progress)
 		v.pause(record, *r.HandOff)
 	}
+	v.progress = progress{max(v.answered, r.Saw), r.Saw}
+	v.settle()
 	if r.Text != "" {
 		v.spoke, v.withheld = record.Position, false
 		v.send(Outgoing{ID: record.ID, Text: r.Text})
@@ -175,9 +158,53 @@ func (v *view) reply(record journal.Record, r replied) {
 	}
 }
 
+// settle ends the wait for an answer. What has not yet been sent about that wait is out of date.
+func (v *view) settle() {
+	v.delay, v.delayed, v.escalated, v.reopened = nil, 0, false, nil
+	v.outbox = slices.DeleteFunc(v.outbox, func(o Outgoing) bool { return o.notice })
+}
+
+func (v *view) postpone(record journal.Record, d delayed) {
+	if v.delay, v.delayed = &d.Delay, record.Position; d.Text != "" {
+		v.insert(item{position: record.Position, saw: d.Saw, kind: record.Kind, text: d.Text, messages: []runtime.Message{runtime.Assistant(d.Text)}})
+		v.send(Outgoing{ID: record.ID, Text: d.Text, notice: true})
+	} else if d.Staff != nil {
+		v.escalated = true
+		v.send(Outgoing{ID: record.ID, HandOff: d.Staff, notice: true})
+	}
+}
+
 func (v *view) send(outgoing Outgoing) {
 	if outgoing.Via = v.via; v.via != "" {
 		v.outbox = append(v.outbox, outgoing)
+	}
+}
+
+func (v *view) deliver(_ journal.Record, d delivered) {
+	v.undelivered = nil
+	at := slices.IndexFunc(v.outbox, func(o Outgoing) bool { return o.ID == d.ID })
+	if at >= 0 && d.Part > 0 {
+		if text := v.outbox[at].Text; d.Part < len(text) && strings.TrimSpace(text[d.Part:]) != "" {
+			v.outbox[at].Text = text[d.Part:]
+			return
+		}
+	}
+	if at < 0 && d.Part == 0 || at >= 0 && !v.outbox[at].notice && v.outbox[at].HandOff == nil {
+		v.spoke, v.withheld = max(v.spoke, d.Saw+1), false
+	}
+	if at >= 0 {
+		v.outbox = slices.Delete(v.outbox, at, at+1)
+	}
+}
+
+func (v *view) takeOver(record journal.Record, p paused) {
+	if v.pause(record, Takeover{By: p.By, Summary: p.Lost}); p.AsOf.After(v.pausedAsOf) {
+		v.pausedAsOf = p.AsOf
+	}
+	if p.Lost != "" {
+		v.withheld = true
+		v.remember(p.Key, item{})
+		v.send(Outgoing{ID: record.ID, HandOff: v.takeover})
 	}
 }
 
@@ -189,9 +216,17 @@ func (v *view) pause(record journal.Record, takeover Takeover) {
 		takeover.By = by
 	}
 	v.takeover = &takeover
-	if at := slices.IndexFunc(v.outbox, func(o Outgoing) bool { return o.HandOff == nil }); at >= 0 {
-		v.outbox, v.withheld = slices.Delete(v.outbox, at, at+1), true // there is one at most, since no turn starts before it has gone
+	v.outbox = slices.DeleteFunc(v.outbox, func(o Outgoing) bool {
+		v.withheld = v.withheld || o.HandOff == nil && !o.notice
+		return o.HandOff == nil
+	})
+}
+
+func (v *view) resume() {
+	if v.beforeHandOff != nil {
+		v.progress, v.reopened = *v.beforeHandOff, v.takeover
 	}
+	v.takeover, v.beforeHandOff = nil, nil
 }
 
 func (v *view) insert(added item) {
@@ -202,32 +237,62 @@ func (v *view) insert(added item) {
 	v.items, v.count = slices.Insert(v.items, at, added), v.count+len(added.messages)
 }
 
-func (v *view) entries() []Entry {
+func (v *view) conversation() Conversation {
 	entries := make([]Entry, 0, v.count)
 	for i := range v.items {
 		for _, m := range v.items[i].messages {
-			entries = append(entries, Entry{m, v.items[i].staff})
+			entries = append(entries, Entry{m, v.items[i].staff, v.items[i].run})
 		}
 	}
-	return entries
+	return Conversation{entries, v.takeover, v.holdUp(), v.due()}
+}
+
+// holdUp is what keeps the customer waiting, if anything does.
+func (v *view) holdUp() *Delay {
+	if v.takeover != nil {
+		return v.undelivered
+	}
+	return cmp.Or(v.undelivered, v.delay)
+}
+
+func (v *view) due() bool {
+	return v.takeover == nil && v.asked > 0 && (v.asked > v.answered || v.nudged > v.heeded)
 }
 
 // turn returns the turn that is due, if one is.
 func (v *view) turn() (_ Turn, due bool) {
-	if v.takeover != nil || v.asked <= v.answered && v.nudged <= v.heeded || v.asked == 0 {
+	if !v.due() {
 		return Turn{}, false
 	}
-	turn := Turn{ID: v.epoch, Saw: v.head.Position, History: make([]runtime.Message, 0, v.count)}
+	turn := Turn{ID: v.epoch, Saw: v.head.Position, History: make([]runtime.Message, 0, v.count), head: v.head}
 	for i := range v.items {
 		it := &v.items[i]
+		if it.kind == kindDelayed {
+			continue
+		}
 		turn.History = append(turn.History, it.messages...)
 		switch {
 		case it.kind == kindStaff:
 			turn.History[len(turn.History)-1].Text = staffLabel + it.text
-		case it.kind == kindReceived && it.position > v.answered:
+		case it.kind == kindReceived && it.position > v.answered && !it.automatic:
 			if turn.New = append(turn.New, it.text); it.position < v.spoke || v.withheld {
 				turn.Crossed++
 			}
+			if it.turn != nil && it.turn != v.carried {
+				turn.carried = append(turn.carried, *it.turn)
+			}
+		}
+	}
+	if v.carried != nil { // also for a turn that only reports an execution
+		turn.carried = append(turn.carried, *v.carried)
+	}
+	if v.reopened != nil {
+		// Left at the end, the bot's parting words would pass for an answer.
+		if last := len(turn.History) - 1; turn.History[last].Role == runtime.RoleAssistant {
+			turn.History = turn.History[:last]
+		}
+		if !v.reopened.Failed {
+			turn.carried = append(turn.carried, givenBack)
 		}
 	}
 	return turn, true
@@ -243,21 +308,16 @@ func (v *view) outcome(id int) (Outcome, error) {
 		if it.kind != kindReceived {
 			outcome.Messages = append(outcome.Messages, it.messages...)
 		}
-		if it.kind == kindReplied || it.kind == kindStaff {
-			outcome.Status, outcome.Reply, outcome.HandedOff = Answered, it.text, it.handsOff
+		switch it.kind {
+		case kindDelayed:
+			outcome.Status, outcome.Reply = Answered, it.text
+		case kindReplied, kindStaff:
+			outcome.Status, outcome.Reply, outcome.Run, outcome.HandedOff = Answered, cmp.Or(it.text, outcome.Reply), it.run, it.handsOff
 			return outcome, nil
 		}
 	}
-	if v.takeover != nil {
-		outcome.Status = Paused
+	if outcome.Delayed = v.takeover == nil && id < v.delayed; v.takeover != nil {
+		outcome.Status, outcome.Reply = Paused, ""
 	}
 	return outcome, nil
-}
-
-func sizeOf(m runtime.Message) int {
-	size := len(m.Text)
-	for _, image := range m.Images {
-		size += len(image.URL)
-	}
-	return size
 }

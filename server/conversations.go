@@ -8,13 +8,13 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/internal/sse"
+	"github.com/deputy/deputy/internal/stall"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/runtime"
@@ -42,10 +42,11 @@ func (s server) listConversations(w http.ResponseWriter, r *http.Request) error 
 		return err
 	}
 	status := r.URL.Query().Get("status")
-	if status != "" && status != string(memory.Paused) {
-		return fmt.Errorf("%w status %.40q: use paused, or leave it out", journal.ErrInvalid, status)
+	query := memory.Query{Paused: status == string(memory.Paused), Delayed: status == "delayed", Limit: limit, Cursor: r.URL.Query().Get("cursor")}
+	if status != "" && !query.Paused && !query.Delayed {
+		return fmt.Errorf("%w status %.40q: use paused or delayed, or leave it out", journal.ErrInvalid, status)
 	}
-	page, err := s.Conversations().List(r.Context(), memory.Query{Paused: status != "", Limit: limit, Cursor: r.URL.Query().Get("cursor")})
+	page, err := s.Conversations().List(r.Context(), query)
 	if err != nil {
 		return err
 	}
@@ -53,9 +54,10 @@ func (s server) listConversations(w http.ResponseWriter, r *http.Request) error 
 }
 
 type messageRequest struct {
-	// Content is OpenAI's: a string, or text and image parts.
+	// Content is OpenAI's: a string, or text, image and file parts.
 	Content jsontext.Value `json:"content"`
 	Role    string         `json:"role"`
+	Name    string         `json:"name"`
 	User    string         `json:"user"`
 }
 
@@ -73,7 +75,7 @@ func (s server) postMessage(w http.ResponseWriter, r *http.Request) error {
 	} else if err := message.UnmarshalJSON(fmt.Appendf(nil, `{"role":"user","content":%s}`, request.Content)); err != nil {
 		return fmt.Errorf("%w message: %s", journal.ErrInvalid, jsonreply.Explain(err))
 	}
-	post := memory.Post{Text: message.Text, Images: message.Images, Key: r.Header.Get("Idempotency-Key")}
+	post := memory.Post{Text: message.Text, Images: message.Images, Files: message.Files, Name: request.Name, Key: r.Header.Get("Idempotency-Key")}
 
 	var outcome memory.Outcome
 	var receipt memory.Receipt
@@ -95,11 +97,14 @@ func (s server) postMessage(w http.ResponseWriter, r *http.Request) error {
 	}
 	if err != nil {
 		return err
-	} else if outcome.Status == memory.Answered {
+	}
+	if outcome.Status != memory.Answered || outcome.Delayed {
+		path, _, _ := strings.Cut(r.RequestURI, "?") // with any prefix that a host application has stripped
+		w.Header().Set("Location", fmt.Sprintf("%s/%d", path, outcome.ID))
+	}
+	if outcome.Status == memory.Answered {
 		return writeJSON(w, http.StatusOK, outcome)
 	}
-	path, _, _ := strings.Cut(r.RequestURI, "?") // with any prefix that a host application has stripped
-	w.Header().Set("Location", fmt.Sprintf("%s/%d", path, outcome.ID))
 	return writeJSON(w, http.StatusAccepted, outcome)
 }
 
@@ -146,10 +151,11 @@ func (s server) getOutcome(w http.ResponseWriter, r *http.Request) error {
 type conversationState struct {
 	Paused   bool             `json:"paused"`
 	Takeover *memory.Takeover `json:"takeover,omitzero"`
+	Delay    *memory.Delay    `json:"delay,omitzero"`
 }
 
 func stateOf(conversation memory.Conversation) conversationState {
-	return conversationState{conversation.Takeover != nil, conversation.Takeover}
+	return conversationState{conversation.Takeover != nil, conversation.Takeover, conversation.Delay}
 }
 
 // storedMessage is OpenAI's format, in which a name tells staff from the bot.
@@ -213,8 +219,7 @@ func (s server) eraseUser(w http.ResponseWriter, r *http.Request) error {
 // It takes no key, since webhooks are signed. The service must have Chatwoot configured.
 func Chatwoot(svc *service.Service) http.Handler {
 	s := server{svc}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // as in readJSON
+	return stall.Limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 		if _, over := errors.AsType[*http.MaxBytesError](err); over {
 			err = errBodyTooLarge
@@ -229,5 +234,5 @@ func Chatwoot(svc *service.Service) http.Handler {
 		default:
 			s.writeError(w, r, err)
 		}
-	})
+	}))
 }

@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
@@ -209,11 +211,25 @@ func TestAHandOffLeavesStaffTheConstraintsAndThePlan(t *testing.T) {
 	want.Equal(t, "tools where there is no one to hand off to", toolsOf(model.Requests()[3]), "plan ")
 }
 
-func TestACustomerGetsTheFallbackWhenTheModelStaysDown(t *testing.T) {
+func TestACustomerGetsTheFallbackAndThenTheAnswer(t *testing.T) {
 	c, model := startScripted(t, service.Config{Support: service.SupportConfig{FallbackMessage: "We will call you.", Patience: 50 * time.Millisecond}})
-	model.Otherwise = script.Fail(runtime.ErrUnavailable)
-	c.working().say("hello").is(http.StatusOK, `"reply":"We will call you."`)
-	c.do(listMessages, "").is(http.StatusOK, `"paused":true`, `"failed":true`)
+	var down atomic.Bool
+	down.Store(true)
+	model.Otherwise = func(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
+		if down.Load() {
+			return runtime.Reply{}, runtime.ErrUnavailable
+		}
+		return script.Say("Hi.")(ctx, request, stream)
+	}
+	later := c.working().say("hello").is(http.StatusOK, `"reply":"We will call you."`, `"delayed":true`).header.Get("Location")
+	c.do(listMessages, "").is(http.StatusOK, `"paused":false`, "unavailable")
+	c.do("GET /api/conversations?status=delayed", "").is(http.StatusOK, `"id":"c1"`)
+	c.say("anyone?").is(http.StatusAccepted, `"delayed":true`)
+
+	down.Store(false)
+	c.awaitRecord("message:replied")
+	want.NotIn(t, c.do("GET "+later, "").is(http.StatusOK, `"reply":"Hi."`).body, "delayed")
+	want.Equal(t, "transcript", c.transcript(), "hello|We will call you.|anyone?|Hi.")
 }
 
 func TestMemoryFollowsAUserToEveryAgent(t *testing.T) {
@@ -279,4 +295,14 @@ func TestAWaitingClientIsToldToComeBackWhenTheWorkHasStopped(t *testing.T) {
 	stop()
 	want.NoError(t, c.service.Work(stopped))
 	want.Equal(t, "Location", c.say("hello").is(http.StatusAccepted, `"pending"`).header.Get("Location"), "/api/conversations/c1/messages/1")
+}
+
+func TestTheContextsOfAStoredMessageReachEveryAgent(t *testing.T) {
+	c, model := startScripted(t, service.Config{}, script.Call("plan", `{"task":"Plan it."}`), script.Think("", "1. Export"), script.Say("Done."))
+	ctx := journal.WithScope(t.Context(), journal.Scope{User: "ann", Conversation: "c1"})
+	ctx = runtime.WithContexts(ctx, contexts.Context{Name: "account", Text: "Ann is on the gold tier.", Required: true})
+	_, err := c.working().service.Send(ctx, memory.Post{Text: "plan my move"}, nil)
+	want.NoError(t, err)
+	want.In(t, promptOf(model.Requests()[0]), "gold tier")
+	want.In(t, promptOf(model.Requests()[1]), "gold tier")
 }

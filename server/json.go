@@ -20,7 +20,6 @@ import (
 
 const (
 	maxBodyBytes = 8 << 20
-	bodyTimeout  = time.Minute
 )
 
 var (

@@ -210,7 +210,7 @@ paths:
       operationId: listConversations
       summary: List stored conversations, newest first. With status=paused, it is the queue for staff.
       parameters:
-        - {name: status, in: query, schema: {type: string, enum: [paused]}}
+        - {name: status, in: query, schema: {type: string, enum: [paused, delayed]}}
         - {name: limit, in: query, schema: {type: integer, default: 50, maximum: 200}}
         - {name: cursor, in: query, description: The next value of the page before., schema: {type: string}}
       responses:
@@ -247,7 +247,8 @@ paths:
               required: [content]
               additionalProperties: false
               properties:
-                content: {type: [string, array], description: "Text, or OpenAI's text and image_url parts. Up to 256 KiB."}
+                content: {type: [string, array], description: "Text, or OpenAI's text, image_url and file parts. Up to 256 KiB."}
+                name: {type: string, description: "The speaker, where several people share the customer's side."}
                 role: {type: string, enum: [user, staff]}
                 user: {type: string, description: Stands in for X-User-Id.}
       responses:
@@ -359,12 +360,20 @@ components:
         status: {type: string, enum: [pending, answered, paused]}
         reply: {type: string}
         messages: {type: array, description: "What the turn added, tool rounds included.", items: {$ref: "#/components/schemas/Message"}}
+        run: {type: string, description: The run that wrote the reply.}
+        delayed: {type: boolean, description: "The model is down or silent. The reply is at most the fallback message, and the answer is still to come."}
         handedOff: {type: boolean, description: "The reply was by staff, or passed the conversation to them."}
     ConversationState:
       type: object
       required: [paused]
       properties:
         paused: {type: boolean}
+        delay:
+          type: object
+          description: The customer waits for a model or a channel that is down, and the bot keeps trying.
+          additionalProperties: false
+          required: [since, cause]
+          properties: {since: {type: string, format: date-time}, cause: {type: string}}
         takeover:
           type: object
           additionalProperties: false

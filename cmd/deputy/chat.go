@@ -10,7 +10,6 @@ import (
 	"io"
 	"log/slog"
 	"strings"
-	"time"
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
@@ -35,8 +34,7 @@ func (c *chatCommand) Run(ctx context.Context, term console) error {
 		return err
 	}
 	config.Keys, config.Chatwoot = nil, nil
-	// Whoever is at the terminal wants a failure at once, with its cause.
-	config.Support.Patience, config.Support.FallbackMessage = time.Nanosecond, "(No answer.)"
+	config.Support.FallbackMessage = "(No answer.)"
 	if !c.Verbose {
 		config.Go.Logger = slog.New(slog.NewTextHandler(term.err, &slog.HandlerOptions{Level: slog.LevelError}))
 	}
@@ -117,7 +115,7 @@ func exchange(ctx context.Context, term console, svc *service.Service, text stri
 	}
 	conversation, err := svc.Conversation(ctx)
 	if takeover := conversation.Takeover; takeover != nil && takeover.Failed {
-		return errors.Join(errors.New(takeover.Summary), svc.Conversations().Resume(ctx, memory.ByBot))
+		return errors.New(takeover.Summary) // the next message has the bot try again
 	}
 	fmt.Fprintln(term.err, "Staff have this conversation. Your messages are stored for them.")
 	return err
