@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/deputy/deputy/internal/want"
+	"github.com/deputy/deputy/journal"
 	script "github.com/deputy/deputy/runtime/runtimetest"
 	"github.com/deputy/deputy/service"
 )
@@ -22,6 +23,7 @@ type standIn struct {
 	client
 	calls    chan string
 	failures atomic.Int32
+	revoked  atomic.Bool
 }
 
 func startChatwoot(t *testing.T, steps ...script.Step) (*standIn, *script.Model) {
@@ -29,8 +31,10 @@ func startChatwoot(t *testing.T, steps ...script.Step) (*standIn, *script.Model)
 	t.Setenv("BOT_SECRET", "secret")
 	s, mux := &standIn{calls: make(chan string, 16)}, http.NewServeMux()
 	mux.HandleFunc("POST /api/v1/accounts/3/conversations/12/{action}", func(w http.ResponseWriter, r *http.Request) {
-		want.Equal(t, "token", r.Header.Get("api_access_token"), "token")
-		if body, _ := io.ReadAll(r.Body); s.failures.Add(-1) >= 0 {
+		// Rails would take either spelling, but nginx lets only this one through.
+		if body, _ := io.ReadAll(r.Body); r.Header.Get("Api-Access-Token") != "token" || s.revoked.Load() {
+			http.Error(w, `{"error":"Invalid Access Token"}`, http.StatusUnauthorized)
+		} else if s.failures.Add(-1) >= 0 {
 			w.WriteHeader(http.StatusBadGateway)
 		} else {
 			s.calls <- r.PathValue("action") + " " + string(body)
@@ -134,4 +138,112 @@ func TestALateChatwootWebhookDoesNotTakeTheConversationFromStaff(t *testing.T) {
 	s.as("acme-ops", "").do("GET /api/conversations/chatwoot-12/messages", "").is(http.StatusOK, `"hi"`, `"paused":true`)
 	s.hook(at("1800000004.5", created(2, "pending", fromCustomer, "anyone?")))
 	want.In(t, <-s.calls, "Back again.")
+}
+
+// on sets the channel of a webhook's conversation.
+func on(channel, body string) string {
+	return strings.Replace(body, `"status":`, channel+`,"status":`, 1)
+}
+
+func withAttributes(attributes, body string) string {
+	return strings.Replace(body, `"content_attributes":{}`, `"content_attributes":`+attributes, 1)
+}
+
+func (s *standIn) stored() response {
+	s.t.Helper()
+	return s.as("acme-ops", "").do("GET /api/conversations/chatwoot-12/messages", "")
+}
+
+func TestAWrongChatwootTokenShowsUntilItIsMended(t *testing.T) {
+	s, _ := startChatwoot(t, script.Say("Hello."))
+	s.revoked.Store(true)
+	s.hook(created(1, "pending", fromCustomer, "hi"))
+	s.awaitRecord("message:undelivered")
+	s.do("GET /readyz", "").is(http.StatusOK, "degraded", "chatwoot")
+	s.as("acme-ops", "").do("GET /api/conversations?status=delayed", "").is(http.StatusOK, "chatwoot-12", "401", "token_env")
+
+	s.revoked.Store(false)
+	want.In(t, <-s.calls, "Hello.")
+	s.awaitRecord("message:delivered")
+	s.do("GET /readyz", "").is(http.StatusOK, `"ok"`)
+	want.NotIn(t, s.stored().is(http.StatusOK).body, "delay")
+}
+
+func TestAnAutomaticMailIsStoredAndNotAnswered(t *testing.T) {
+	s, model := startChatwoot(t, script.Say("Welcome back."))
+	s.hook(withAttributes(`{"email":{"subject":"Out of office","auto_reply":true}}`, created(1, "pending", fromCustomer, "I am away")))
+	conversation, err := s.service.Conversation(journal.WithScope(t.Context(), journal.Scope{Tenant: "acme", Conversation: "chatwoot-12", Operator: true}))
+	want.NoError(t, err)
+	want.Equal(t, "messages, and whether a turn is due", fmt.Sprint(len(conversation.Entries), conversation.Answering), "1 false")
+
+	s.hook(created(2, "pending", fromCustomer, "I am back"))
+	want.In(t, <-s.calls, "Welcome back.")
+	want.In(t, promptOf(model.Requests()[0]), "I am away", "I am back")
+}
+
+func TestStaffWhoAnswerInAChannelsOwnAppTakeOver(t *testing.T) {
+	slow := newGate()
+	s, _ := startChatwoot(t, slow.before(script.Say("late")))
+	s.hook(created(1, "pending", fromCustomer, "hi"))
+	<-slow.reached
+	const noSender = `"message_type":"outgoing","private":false,"sender":null`
+	s.hook(withAttributes(`{"automation_rule_id":4}`, created(2, "pending", noSender, "a rule's message")))
+	s.stored().is(http.StatusOK, `"paused":false`)
+	s.hook(withAttributes(`{"external_echo":true}`, created(3, "pending", noSender+`,"attachments":[{"file_type":"image","data_url":"https://desk.example/a.jpg"}]`, "From my phone")))
+	<-slow.cancelled
+	s.hook(created(4, "pending", fromCustomer, "thanks"))
+	s.stored().is(http.StatusOK, `"paused":true`, "From my phone", `"name":"staff"`)
+}
+
+func TestALongReplyIsSplitForItsChannel(t *testing.T) {
+	long := strings.Repeat("Ünïcödé wörds gö hérè. ", 100) + strings.Repeat("長", 900)
+	s, model := startChatwoot(t)
+	model.Otherwise = script.Say(long)
+	for i, test := range []struct {
+		channel string
+		limit   int
+	}{
+		{`"channel":"Channel::Instagram"`, 1000},
+		{`"channel":"Channel::FacebookPage","additional_attributes":{"type":"instagram_direct_message"}`, 1000},
+		{`"channel":"Channel::FacebookPage","additional_attributes":{}`, 2000},
+	} {
+		s.hook(on(test.channel, created(i+1, "pending", fromCustomer, "tell me all")))
+		whole, longest := "", 0
+		for len(whole) < len(long) {
+			part := decode[map[string]any](t, strings.TrimPrefix(<-s.calls, "messages "))["content"].(string)
+			if whole == "" && i == 0 {
+				s.failures.Store(1) // what has gone is not sent again
+			}
+			whole, longest = whole+part, max(longest, len(part))
+		}
+		want.Equal(t, "the parts together", whole, long)
+		want.Equal(t, "the longest part is within the limit, and near it", longest <= test.limit && longest > test.limit/2, true)
+	}
+}
+
+func TestAReplyThatTheChannelLosesOpensTheConversation(t *testing.T) {
+	s, _ := startChatwoot(t, script.Say("Hello."), script.Say("Again."))
+	s.hook(created(1, "pending", fromCustomer, "hi"))
+	<-s.calls
+	updated := strings.Replace(created(2, "pending", `"message_type":"outgoing","sender":{"id":1,"type":"agent_bot"}`, "Hello."), "_created", "_updated", 1)
+	s.hook(withAttributes(`{"external_error":null}`, updated))
+	s.stored().is(http.StatusOK, `"paused":false`)
+
+	failed := withAttributes(`{"external_error":"10 - This message is sent outside of allowed window."}`, updated)
+	s.hook(failed)
+	want.Equal(t, "hand-off", <-s.calls, `toggle_status {"status":"open"}`)
+	want.In(t, <-s.calls, "outside of allowed window", `"private":true`)
+
+	s.hook(`{"event":"conversation_status_changed","id":12,"status":"pending","meta":{"sender":{"id":7}}}`)
+	s.hook(failed)
+	s.hook(created(3, "pending", fromCustomer, "hello?"))
+	want.In(t, <-s.calls, "Again.")
+}
+
+func TestStaffAreToldOfAHandOffThatTheModelOnlyClaims(t *testing.T) {
+	s, _ := startChatwoot(t, script.Say("I have transferred you to a colleague."))
+	s.hook(created(1, "pending", fromCustomer, "a person, please"))
+	want.In(t, <-s.calls, "I have transferred you")
+	want.Equal(t, "hand-off", <-s.calls, `toggle_status {"status":"open"}`)
+	want.In(t, <-s.calls, "a person, please", `"private":true`)
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deputy/deputy/agents/executor"
@@ -72,7 +71,7 @@ func (s *Service) openSupport(config Config, agents *root.Config) (err error) {
 		if s.chatwoot, err = s.openChatwoot(*config.Chatwoot); err != nil {
 			return fmt.Errorf("chatwoot: %w", err)
 		}
-		settings.Deliver = s.chatwoot.deliver
+		settings.Deliver = s.chatwoot.Deliver
 	}
 	if c.HandOff || s.chatwoot != nil {
 		s.handOffMessage = cmp.Or(c.HandOffMessage, "I'm passing you to a member of our team, who will see what you have told me.")
@@ -101,14 +100,6 @@ func (s *Service) buildRoots(agents root.Config) (err error) {
 		}
 		if can.handOff {
 			config.Tools = append(config.Tools, s.handOffTool())
-		}
-		for i, tool := range config.Tools {
-			config.Tools[i].Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
-				if err := memory.Proceed(ctx); err != nil {
-					return "", fmt.Errorf("not run: %w", err)
-				}
-				return tool.Call(ctx, arguments)
-			}
 		}
 		if s.roots[can], err = root.New(config); err != nil {
 			return err
@@ -176,7 +167,7 @@ func (s *Service) answer(ctx context.Context, turn memory.Turn) (reply memory.Re
 	publish := s.drafter(ctx, turn.Saw)
 	for event, err := range s.converse(ctx, "turn:"+turn.ID, turn.History) {
 		if failure = err; event.Kind == runtime.RunEnd {
-			reply.Text, reply.Messages = event.Result.Text, event.Result.Messages
+			reply.Text, reply.Messages, reply.Run = event.Result.Text, event.Result.Messages, event.Root
 		} else if event.Text != "" {
 			publish(event.Text)
 		}
@@ -185,6 +176,8 @@ func (s *Service) answer(ctx context.Context, turn memory.Turn) (reply memory.Re
 		reply.Text, failure = cmp.Or(reply.Text, s.handOffMessage), nil // the hand-off stands, whatever came after it
 	} else if failure != nil {
 		reply.HandOff = new(memory.Takeover)
+	} else {
+		reply = s.keepPromise(reply)
 	}
 	if reply.HandOff != nil {
 		// The empty turn stands for the next one, so that a plan of this turn counts.
