@@ -298,7 +298,7 @@ func TestAWaitingClientIsToldToComeBackWhenTheWorkHasStopped(t *testing.T) {
 }
 
 func TestTheContextsOfAStoredMessageReachEveryAgent(t *testing.T) {
-	c, model := startScripted(t, service.Config{}, script.Call("plan", `{"task":"Plan it."}`), script.Think("", "1. Export"), script.Say("Done."))
+	c, model := startScripted(t, service.Config{}, script.Call("plan", `{"task":"Plan it."}`), script.Think("", "1. Export"))
 	ctx := journal.WithScope(t.Context(), journal.Scope{User: "ann", Conversation: "c1"})
 	ctx = runtime.WithContexts(ctx, contexts.Context{Name: "account", Text: "Ann is on the gold tier.", Required: true})
 	_, err := c.working().service.Send(ctx, memory.Post{Text: "plan my move"}, nil)
