@@ -23,14 +23,17 @@ var (
 	}
 )
 
-// ToMessages converts a history, with one tool result per message. A message's State and Failed are lost.
+// ToMessages converts a history, with one tool result per message. A message's Name, State and Failed are lost.
+// Files, and a tool's images, become text, since most of langchaingo's clients refuse them.
 func ToMessages(history []runtime.Message) []llms.MessageContent {
 	converted := make([]llms.MessageContent, 0, len(history))
 	names := map[string]string{}
 	for _, m := range history {
 		var parts []llms.ContentPart
-		if m.Role == runtime.RoleTool {
-			parts = append(parts, llms.ToolCallResponse{ToolCallID: m.CallID, Name: names[m.CallID], Content: m.Text})
+		if m.Text = (&runtime.Message{Text: m.Text, Files: m.Files}).AsText(); m.Role == runtime.RoleTool {
+			m.Files = nil
+			parts = append(parts, llms.ToolCallResponse{ToolCallID: m.CallID, Name: names[m.CallID], Content: m.AsText()})
+			m.Images = nil
 		} else if m.Text != "" || len(m.Images)+len(m.Calls) == 0 {
 			parts = append(parts, llms.TextPart(m.Text))
 		}
@@ -65,10 +68,11 @@ func FromMessages(messages []llms.MessageContent) ([]runtime.Message, error) {
 			case llms.ImageURLContent:
 				m.Images = append(m.Images, runtime.Image{URL: part.URL, Detail: part.Detail})
 			case llms.BinaryContent:
-				if !strings.HasPrefix(part.MIMEType, "image/") {
-					return nil, fmt.Errorf("%w: message %d holds %s data, which is no image", runtime.ErrInvalid, i+1, part.MIMEType)
+				if strings.HasPrefix(part.MIMEType, "image/") {
+					m.Images = append(m.Images, runtime.ImageData(part.MIMEType, part.Data))
+				} else {
+					m.Files = append(m.Files, runtime.FileData("", part.MIMEType, part.Data))
 				}
-				m.Images = append(m.Images, runtime.ImageData(part.MIMEType, part.Data))
 			case llms.ToolCall:
 				m.Calls = append(m.Calls, fromCall(part))
 			case llms.ToolCallResponse:
@@ -80,7 +84,7 @@ func FromMessages(messages []llms.MessageContent) ([]runtime.Message, error) {
 		if m.Role == runtime.RoleTool { // text that answers no call
 			m.Role = runtime.RoleUser
 		}
-		if m.Text = strings.Join(texts, "\n\n"); len(texts)+len(m.Images)+len(m.Calls) > 0 {
+		if m.Text = strings.Join(texts, "\n\n"); len(texts)+len(m.Calls) > 0 || m.HasAttachments() {
 			history = append(history, m)
 		}
 	}

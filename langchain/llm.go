@@ -67,7 +67,7 @@ func (f llm) GenerateContent(ctx context.Context, messages []llms.MessageContent
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stream := func(text string) {
-		if o.StreamingFunc != nil && ctx.Err() == nil {
+		if o.StreamingFunc != nil && text != "" && ctx.Err() == nil {
 			if err := o.StreamingFunc(ctx, []byte(text)); err != nil {
 				cancel(err)
 			}
@@ -113,7 +113,8 @@ func newRequest(history []runtime.Message, options *llms.CallOptions) (*runtime.
 		case last >= 0 && m.Role != runtime.RoleTool && m.Role == request.Messages[last].Role:
 			joined := &request.Messages[last]
 			joined.Text = strings.TrimSpace(joined.Text + "\n\n" + m.Text)
-			joined.Images, joined.Calls = append(joined.Images, m.Images...), append(joined.Calls, m.Calls...)
+			joined.Images, joined.Files = append(joined.Images, m.Images...), append(joined.Files, m.Files...)
+			joined.Calls = append(joined.Calls, m.Calls...)
 		default:
 			request.Messages = append(request.Messages, m)
 		}

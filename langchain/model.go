@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -41,7 +42,23 @@ func (m *foreignModel) Info(context.Context) runtime.ModelInfo {
 	return info
 }
 
+// Generate asks again with notes in place of images if the model refuses a request that has some.
 func (m *foreignModel) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
+	reply, err := m.generate(ctx, request, stream)
+	if !errors.Is(err, runtime.ErrRejected) || reply.Text != "" ||
+		!slices.ContainsFunc(request.Messages, func(m runtime.Message) bool { return len(m.Images) > 0 }) {
+		return reply, err
+	}
+	plain := *request
+	plain.Messages = slices.Clone(request.Messages)
+	for i := range plain.Messages {
+		m := &plain.Messages[i]
+		m.Text, m.Images, m.Files = m.AsText(), nil, nil
+	}
+	return m.generate(ctx, &plain, stream)
+}
+
+func (m *foreignModel) generate(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
 	options, err := m.callOptions(request)
 	if err != nil {
 		return runtime.Reply{}, m.failure(runtime.ErrRejected, err)

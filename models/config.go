@@ -1,6 +1,7 @@
 package models
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,10 +19,14 @@ type Config struct {
 	Name string `yaml:"name"`
 	// BaseURL includes the version, as in "http://127.0.0.1:8000/v1". With one, any provider name will do.
 	BaseURL string `yaml:"base_url"`
-	// APIKeyEnv names the variable that holds the key. It defaults to the provider's own.
+	// APIKeyEnv names the variable that holds the key. At the provider's own address, it defaults to the provider's usual one.
 	APIKeyEnv string `yaml:"api_key_env"`
 	// APIKey is used in place of the variable.
 	APIKey string `yaml:"-" json:"-"`
+	// Credential returns a bearer token in place of a key. It is called before each request, from many goroutines, so it should cache.
+	Credential func(context.Context) (string, error) `yaml:"-" json:"-"`
+	// TokenFile is a Credential that reads this file, which something else keeps fresh.
+	TokenFile string `yaml:"token_file"`
 	// HTTPClient defaults to one that all models share. It never follows a redirect to another server.
 	HTTPClient *http.Client `yaml:"-" json:"-"`
 
@@ -38,7 +43,8 @@ type Config struct {
 
 	// Retries is how often a call that may yet succeed is repeated. It defaults to 2.
 	Retries *int `yaml:"retries"`
-	// IdleTimeout ends a call that makes no progress for this long. It defaults to 5 minutes.
+	// IdleTimeout ends a call that makes no progress for this long. It defaults to 5 minutes,
+	// or 1 minute of complete silence from a hosted model that is not known to reason.
 	IdleTimeout time.Duration `yaml:"idle_timeout"`
 	// MaxConcurrency limits the calls in flight. Others wait, highest [runtime.Settings.Priority] first.
 	MaxConcurrency int `yaml:"max_concurrency"`

@@ -36,7 +36,7 @@ type fallback struct {
 func (f *fallback) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (reply runtime.Reply, failures error) {
 	spoke := false
 	watched := func(text string) {
-		spoke = true
+		spoke = spoke || text != ""
 		stream(text)
 	}
 	var spent runtime.Usage

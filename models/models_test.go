@@ -40,12 +40,14 @@ func TestANameCanStandForAConfig(t *testing.T) {
 func TestABadConfigNamesItsFix(t *testing.T) {
 	t.Setenv("GROQ_API_KEY", "")
 	for fix, config := range map[string]models.Config{
-		"GROQ_API_KEY":   {Name: "groq/openai/gpt-oss-120b"},
-		"provider/model": {Name: "qwen3"},
-		"anthropic, az":  {Name: "antropic/claude"},
-		"http://127":     {Name: "vllm/m", BaseURL: "localhost:8000"},
-		"json_object":    {Name: "vllm/m", Profile: models.Profile{StructuredOutput: "json"}},
-		"not the key":    {Name: "vllm/m", APIKeyEnv: secretKey},
+		"GROQ_API_KEY":    {Name: "groq/openai/gpt-oss-120b"},
+		"provider/model":  {Name: "qwen3"},
+		"anthropic, az":   {Name: "antropic/claude"},
+		"http://127":      {Name: "vllm/m", BaseURL: "localhost:8000"},
+		"json_object":     {Name: "vllm/m", Profile: models.Profile{StructuredOutput: "json"}},
+		"token_file must": {Name: "vllm/m", TokenFile: secretKey},
+		"only one of":     {Name: "vllm/m", TokenFile: "token", APIKey: secretKey},
+		"not the key":     {Name: "vllm/m", APIKeyEnv: secretKey},
 	} {
 		_, err := models.New(config)
 		want.In(t, fmt.Sprint(err), fix)
@@ -57,15 +59,24 @@ func TestEachProviderGetsItsOwnKeyAtItsOwnAddress(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "dummy-o")
 	t.Setenv("ANTHROPIC_API_KEY", "dummy-a")
 	t.Setenv("VLLM_API_KEY", "")
+	t.Setenv("LLAMA_API_KEY", "dummy-l")
+	t.Setenv("AZURE_OPENAI_API_KEY", "dummy-z")
 	for expected, config := range map[string]models.Config{
 		"https://api.openai.com/v1/responses Bearer dummy-o":  {Name: "openai/m"},
-		"http://127.0.0.1/v1/chat/completions Bearer dummy-o": {Name: "openai/m", BaseURL: "http://127.0.0.1/v1/"},
+		"http://127.0.0.1/v1/chat/completions Bearer dummy-o": {Name: "openai/m", BaseURL: "http://127.0.0.1/v1/", APIKeyEnv: "OPENAI_API_KEY"},
+		"http://127.0.0.1/v1/chat/completions ":               {Name: "openai/m", BaseURL: "http://127.0.0.1/v1/"},
+		"http://127.0.0.1/v1/messages ":                       {Name: "anthropic/m", BaseURL: "http://127.0.0.1/v1"},
+		"https://api.anthropic.co/v1/messages ":               {Name: "anthropic/m", BaseURL: "https://api.anthropic.co/v1"},
+		"http://api.anthropic.com/v1/messages ":               {Name: "anthropic/m", BaseURL: "http://api.anthropic.com/v1"},
+		"https://api.anthropic.com/v2/messages dummy-a":       {Name: "anthropic/m", BaseURL: "https://api.anthropic.com/v2"},
+		"http://127.0.0.1/chat/completions Bearer dummy-l":    {Name: "llamacpp/m", BaseURL: "http://127.0.0.1"},
+		"http://127.0.0.1/chat/completions dummy-z":           {Name: "azure/m", BaseURL: "http://127.0.0.1"},
 		"https://api.anthropic.com/v1/messages dummy-a":       {Name: "anthropic/m"},
 		"http://localhost:8000/v1/chat/completions ":          {Name: "vllm/m"},
 	} {
 		var got string
 		config.HTTPClient = &http.Client{Transport: transport(func(r *http.Request) *http.Response {
-			got = r.URL.String() + " " + r.Header.Get("Authorization") + r.Header.Get("X-Api-Key")
+			got = r.URL.String() + " " + r.Header.Get("Authorization") + r.Header.Get("X-Api-Key") + r.Header.Get("Api-Key")
 			return &http.Response{StatusCode: http.StatusBadRequest, Body: http.NoBody}
 		})}
 		_, _ = call(t, open(t, config), hello())
@@ -200,17 +211,18 @@ func TestAnthropicIsSentNoBoundsThatItRefuses(t *testing.T) {
 	const object = `{"type":"object","additionalProperties":false,"required":["maxItems"],"properties":{"maxItems":%s}}`
 	schema := fmt.Sprintf(object, `{"anyOf":[{"type":"array","minItems":3,"maxItems":5,"items":{"type":"string","maxLength":9}}]}`)
 	_, _ = call(t, open(t, server.config), &runtime.Request{Messages: []runtime.Message{runtime.User("Hi")}, Format: &runtime.Format{Name: "x", Schema: []byte(schema)}})
-	want.In(t, server.sent()[0], fmt.Sprintf(object, `{"anyOf":[{"type":"array","minItems":1,"items":{"type":"string"}}]}`))
+	want.In(t, server.sent()[0], fmt.Sprintf(object, `{"type":"array","minItems":1,"items":{"type":"string"}}`))
 }
 
 func TestOnlySmallModelsOnPersonalServersAreGuidedByDefault(t *testing.T) {
+	address := serve(t, "", http.NotFound).config.BaseURL
 	for name, guided := range map[string]bool{
 		"ollama/smollm3": true, "ollama/qwen3:1.7b": true, "llamacpp/granite-4.0-350m": true,
 		"ollama/qwen3": false, "ollama/qwen3:30b-a3b": false, "ollama/llama2:13b": false, "vllm/smollm3-3b": false,
 	} {
-		want.Equal(t, name, open(t, models.Config{Name: name}).Info(t.Context()).Guided, guided)
+		want.Equal(t, name, open(t, models.Config{Name: name, BaseURL: address, APIKey: "dummy"}).Info(t.Context()).Guided, guided)
 		for calls, guided := range map[string]bool{"guided": true, "native": false} {
-			want.Equal(t, name+" "+calls, open(t, models.Config{Name: name, Profile: models.Profile{ToolCalls: calls}}).Info(t.Context()).Guided, guided)
+			want.Equal(t, name+" "+calls, open(t, models.Config{Name: name, BaseURL: address, APIKey: "dummy", Profile: models.Profile{ToolCalls: calls}}).Info(t.Context()).Guided, guided)
 		}
 	}
 }

@@ -1,17 +1,12 @@
 package models
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/models/internal/wire"
@@ -23,6 +18,7 @@ const (
 	// ollamaRecheck is how soon a server that was restarted with another window is noticed.
 	ollamaRecheck = time.Minute
 	ollamaRetry   = 5 * time.Second
+	lookUpTimeout = 3 * time.Second
 )
 
 // ollama asks the server for the window that it really runs the model with.
@@ -87,7 +83,7 @@ func (o *ollama) window(ctx context.Context) int {
 	}
 	tokens, answered := o.loadedWindow(ctx)
 	if answered && tokens == 0 { // only a loaded model has one, and a request without a prompt loads it
-		o.call(ctx, http.MethodPost, "generate", new(wire.Body).String(`{"stream":false,"model":`, o.model).Raw(`}`).Bytes, o.IdleTimeout, &struct{}{})
+		o.LookUp(ctx, o.base.JoinPath("../api/generate"), new(wire.Body).String(`{"stream":false,"model":`, o.model).Raw(`}`).Bytes, o.IdleTimeout, &struct{}{})
 		tokens, _ = o.loadedWindow(ctx)
 	}
 	if tokens > 0 {
@@ -105,28 +101,11 @@ func (o *ollama) loadedWindow(ctx context.Context) (tokens int, answered bool) {
 			Window int    `json:"context_length"`
 		} `json:"models"`
 	}
-	answered = o.call(ctx, http.MethodGet, "ps", nil, 3*time.Second, &running)
+	answered = o.LookUp(ctx, o.base.JoinPath("../api/ps"), nil, lookUpTimeout, &running)
 	for _, m := range running.Models {
 		if strings.EqualFold(m.Name, o.model) || strings.EqualFold(m.Name, o.model+":latest") {
 			return m.Window, true
 		}
 	}
 	return 0, answered && running.Models != nil
-}
-
-// call reports whether the native API answered. If the server is down, the model call that follows says so.
-func (o *ollama) call(ctx context.Context, method, name string, body []byte, timeout time.Duration, result any) bool {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, o.base.JoinPath("..", "api", name).String(), bytes.NewReader(body))
-	if err != nil {
-		return false
-	}
-	request.Header = o.Header.Clone()
-	response, err := o.HTTP.Do(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK && json.UnmarshalRead(io.LimitReader(response.Body, 1<<20), result) == nil
 }

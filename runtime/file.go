@@ -35,9 +35,6 @@ func dataURL(mediaType string, data []byte) string {
 	return "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data)
 }
 
-// Data returns the media type and the base64 content of an image inside the message, and otherwise nothing.
-func (i Image) Data() (mediaType, content string) { return File{URL: i.URL}.Data() }
-
 // Data returns the media type and the base64 content of a file inside the message, and otherwise nothing.
 func (f File) Data() (mediaType, content string) {
 	rest, inline := strings.CutPrefix(f.URL, "data:")

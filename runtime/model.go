@@ -13,7 +13,8 @@ type Model interface {
 
 	// Generate makes one call and leaves the request unchanged. It hands each
 	// piece of the reply's text to stream, which is never nil, on the calling
-	// goroutine. With an error, the Reply holds what had arrived by then.
+	// goroutine. An empty piece says that the model is at work on something else,
+	// such as a thought or a call. With an error, the Reply holds what had arrived by then.
 	Generate(ctx context.Context, request *Request, stream func(text string)) (Reply, error)
 }
 
@@ -43,7 +44,8 @@ type Request struct {
 	// Speakers' names are in the text. For an image or a file that it cannot take, a model sends its AsText.
 	Messages []Message
 	Tools    []ToolSpec
-	// Format asks for JSON. System already describes it.
+	// Format asks for JSON. System already describes it. Pass the reply through [Schema.Check]: to enforce
+	// a schema, a provider may need a null for a property that is left out, and a free-form object as a string.
 	Format *Format
 	Settings
 

@@ -20,6 +20,8 @@ const (
 	ThinkingUnopened
 	// ThinkingHidden is what [HideThinking] reports: the text is already clean.
 	ThinkingHidden
+	// ThinkingSometimesUnopened means that any reply may begin inside a thought, so one without a tag is held to its end.
+	ThinkingSometimesUnopened
 )
 
 // HideThinking returns a model that moves inline reasoning from a reply's Text
@@ -56,13 +58,9 @@ func (m *discreetModel) Generate(ctx context.Context, request *Request, stream f
 	}
 	// Prose in front of expected JSON is never shown, so holding it costs nothing, and it may hold a draft.
 	wantsJSON := request.Format != nil || request.wantsJSON
-	suspect := kind == ThinkingUnopened || kind == ThinkingUnknown && m.doubt.Load() > 0
+	suspect := kind == ThinkingUnopened || kind == ThinkingSometimesUnopened || kind == ThinkingUnknown && m.doubt.Load() > 0
 	filter := thinking.Filter{Hold: suspect || wantsJSON, JSON: wantsJSON}
-	reply, err := m.model.Generate(ctx, request, func(chunk string) {
-		if text := filter.Write(chunk); text != "" {
-			stream(text)
-		}
-	})
+	reply, err := m.model.Generate(ctx, request, func(chunk string) { stream(filter.Write(chunk)) })
 	filter.CutOff = err != nil || reply.Truncated
 	rest := filter.Close()
 	switch {

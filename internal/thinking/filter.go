@@ -59,6 +59,17 @@ func MayHold(text string) bool {
 	return strings.IndexByte(text, '<') >= 0 || strings.IndexByte(text, '[') >= 0
 }
 
+// EndsInThought reports whether the last tag in a prompt opens a thought.
+func EndsInThought(prompt string) (open bool) {
+	last := -1
+	for _, t := range tags {
+		if at := strings.LastIndex(prompt, t.text); at > last {
+			last, open = at, t.opens
+		}
+	}
+	return open
+}
+
 // Reasoning returns what has been removed so far.
 func (f *Filter) Reasoning() string { return strings.TrimSpace(string(f.thought)) }
 

@@ -25,7 +25,7 @@ import (
 	"github.com/deputy/deputy/runtime/runtimetest"
 )
 
-// Server is a strict provider: it answers 400 to an unknown field and to whatever [runtimetest.Check] refuses.
+// Server is a strict provider: it answers 400 to an unknown field, to a tool that OpenAI would refuse, and to whatever [runtimetest.Check] does.
 //
 // An error from the model becomes the HTTP error of its kind or, after text
 // has been streamed, an error event. [runtime.ErrTruncated] drops the stream.
@@ -105,6 +105,9 @@ func parse(body []byte) (request *runtime.Request, streamed bool, err error) {
 		request.System, request.Messages = request.Messages[0].Text, request.Messages[1:]
 	}
 	for _, tool := range in.Tools {
+		if err := check("Invalid schema for function "+tool.Function.Name, tool.Function.Parameters, openAITool); err != nil {
+			return nil, false, err
+		}
 		request.Tools = append(request.Tools, tool.Function)
 	}
 	if in.Format.Schema != nil {

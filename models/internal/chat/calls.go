@@ -36,14 +36,22 @@ func (d *decoder) call(c *wire.Cursor, whole bool) {
 			}
 		}
 	}
-	if !bytes.HasPrefix(piece.Arguments, []byte("{")) {
-		piece.Arguments = c.Unquote(piece.Arguments)
+	d.Keep(len(piece.Extra))
+	quoted := !bytes.HasPrefix(piece.Arguments, []byte("{"))
+	raw := piece.Arguments
+	if quoted {
+		piece.Arguments = c.Unquote(raw)
 	}
 	call := d.continued(&piece)
 	if whole || call == nil {
 		call = &wire.Call{Index: piece.Index}
 		d.Calls = append(d.Calls, call)
+		d.Keep(wire.PartSize + len(piece.ID))
 	}
+	if quoted { // again, now that it is known which string it continues
+		piece.Arguments = call.Deltas.Unquote(c, raw)
+	}
+	d.Keep(len(piece.Name) + len(piece.Arguments))
 	if call.ID == "" {
 		call.ID = piece.ID
 	}

@@ -100,7 +100,7 @@ func (d *decoder) message(c *wire.Cursor, whole bool) {
 	// Several fields may carry the same reasoning, which counts once.
 	before := d.Reasoning.Len()
 	var details, text []byte
-	flagged := false
+	var flagged, reasoned bool
 	for name := range c.Fields {
 		switch string(name) {
 		case "content":
@@ -110,8 +110,9 @@ func (d *decoder) message(c *wire.Cursor, whole bool) {
 				text = c.Raw()
 			}
 		case "reasoning", "reasoning_content":
-			if text := c.Text(); len(text) > 0 && d.Reasoning.Len() == before {
-				d.Reasoning.Write(text)
+			if raw := c.Raw(); len(raw) > len(`""`) && raw[0] == '"' && !reasoned {
+				d.Reasoning.Write(d.ReasoningDeltas.Unquote(c, raw))
+				reasoned = true
 				if d.field == "" {
 					d.field = string(name)
 				}
@@ -124,7 +125,7 @@ func (d *decoder) message(c *wire.Cursor, whole bool) {
 				flagged = flagsThought(d.extra)
 			}
 		case "refusal":
-			d.refusal = append(d.refusal, c.Text()...)
+			d.addRefusal(c)
 		case "tool_calls":
 			for range c.Items {
 				d.call(c, whole)
@@ -132,16 +133,23 @@ func (d *decoder) message(c *wire.Cursor, whole bool) {
 		}
 	}
 	// A flagged thought that has tags too is left to the tag filter, since the closing tag comes without the flag.
-	if text = c.Unquote(text); flagged && !whole && !bytes.HasPrefix(text, []byte("<th")) && !strings.HasPrefix(d.Text(), "<th") {
+	if text = d.TextDeltas.Unquote(c, text); flagged && !whole && !bytes.HasPrefix(text, []byte("<th")) && !strings.HasPrefix(d.Text(), "<th") {
 		d.Reasoning.Write(text)
 	} else {
 		d.Say(text)
 	}
 	if len(details) > 0 && details[0] == '[' {
+		d.Keep(len(details))
 		if text := d.addDetails(details); d.Reasoning.Len() == before {
 			d.Reasoning.WriteString(text)
 		}
 	}
+}
+
+func (d *decoder) addRefusal(c *wire.Cursor) {
+	text := c.Text()
+	d.Keep(len(text))
+	d.refusal = append(d.refusal, text...)
 }
 
 // flagsThought reports whether Gemini's extra_content marks the text beside it as reasoning.
@@ -166,13 +174,13 @@ func (d *decoder) parts(c *wire.Cursor) {
 			case "text":
 				text = c.Raw()
 			case "refusal":
-				d.refusal = append(d.refusal, c.Text()...)
+				d.addRefusal(c)
 			case "thinking":
 				d.thinking(c)
 			}
 		}
 		if kind == nil || string(kind) == `"text"` || string(kind) == `"output_text"` {
-			d.Say(c.Unquote(text))
+			d.Say(d.TextDeltas.Unquote(c, text))
 		} else {
 			d.Reasoning.Write(c.Unquote(text))
 		}

@@ -2,15 +2,24 @@
 package chat
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
+	"maps"
+	"slices"
 
+	"github.com/deputy/deputy/models/internal/schema"
 	"github.com/deputy/deputy/models/internal/wire"
 	"github.com/deputy/deputy/runtime"
 )
 
 // Format is the protocol.
-var Format = wire.Format{Path: "chat/completions", EndsWithDone: true, Encode: encode, NewDecoder: newDecoder}
+var Format = wire.Format{
+	Path: "chat/completions", EndsWithDone: true, Encode: encode, NewDecoder: newDecoder,
+	FileTypes: slices.AppendSeq([]string{wire.PDF}, maps.Keys(audioFormats)),
+}
+
+var audioFormats = map[string]string{"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
 
 const (
 	cacheMarker = `,"cache_control":{"type":"ephemeral"}`
@@ -24,17 +33,22 @@ func encode(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 	b.Raw(`]`)
 	if len(request.Tools) > 0 {
 		b.Raw(`,"tools":[`)
+		rules := d.ToolRules(request)
 		for _, tool := range request.Tools {
-			b.Next().String(`{"type":"function","function":{"name":`, tool.Name).
-				Optional(`,"description":`, tool.Description).JSON(`,"parameters":`, tool.Parameters).Raw(`}}`)
+			b.Next().String(`{"type":"function","function":{"name":`, tool.Name).Optional(`,"description":`, tool.Description)
+			if parameters := rules.Tool(tool.Parameters); d.Schemas != schema.Gemini || string(parameters) != schema.NoParameters {
+				b.JSON(`,"parameters":`, parameters)
+			}
+			b.Raw(`}}`)
 		}
 		b.Raw(`]`)
 	}
 	method := d.Method(request)
 	switch format := request.Format; method {
 	case wire.JSONSchema:
+		reply, strict := d.Schemas.Reply(format.Schema)
 		b.String(`,"response_format":{"type":"json_schema","json_schema":{"name":`, format.Name).
-			Bool(`,"strict":`, wire.Strict(format.Schema)).JSON(`,"schema":`, format.Schema).Raw(`}}`)
+			Bool(`,"strict":`, strict).JSON(`,"schema":`, reply).Raw(`}}`)
 	case wire.JSONObject:
 		b.Raw(`,"response_format":{"type":"json_object"}`)
 	}
@@ -56,7 +70,7 @@ func encode(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 
 func encodeMessages(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 	if request.System != "" && d.Shape != wire.ShapeNoSystem {
-		encodeContent(b.Raw(`{"role":"system"`), request.System, nil, d.CacheMarkers)
+		encodeContent(b.Raw(`{"role":"system"`), request.System, &runtime.Message{}, d.CacheMarkers)
 	}
 	for i := range request.Messages {
 		m := &request.Messages[i]
@@ -65,7 +79,7 @@ func encodeMessages(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 		case runtime.RoleAssistant:
 			encodeAssistant(b.Next(), m, d)
 		case runtime.RoleTool:
-			encodeContent(b.Next().String(`{"role":"tool","tool_call_id":`, callID(m.CallID, d)), m.Text, nil, marked)
+			encodeContent(b.Next().String(`{"role":"tool","tool_call_id":`, callID(m.CallID, d)), m.Text, m, marked)
 		default:
 			text := m.Text
 			if i == 0 && d.Shape == wire.ShapeNoSystem && request.System != "" {
@@ -74,14 +88,14 @@ func encodeMessages(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 			if i > 0 && d.Shape == wire.ShapeMistral && request.Messages[i-1].Role == runtime.RoleTool {
 				b.Raw(`,{"role":"assistant","content":"(no reply)"}`)
 			}
-			encodeContent(b.Next().Raw(`{"role":"user"`), text, m.Images, marked)
+			encodeContent(b.Next().Raw(`{"role":"user"`), text, m, marked)
 		}
 	}
 }
 
-// encodeContent ends a message with its content.
-func encodeContent(b *wire.Body, text string, images []runtime.Image, marked bool) {
-	if len(images) == 0 && !marked {
+// encodeContent ends a message with a text and the attachments of m.
+func encodeContent(b *wire.Body, text string, m *runtime.Message, marked bool) {
+	if !m.HasAttachments() && !marked {
 		b.String(`,"content":`, text).Raw(`}`)
 		return
 	}
@@ -93,8 +107,16 @@ func encodeContent(b *wire.Body, text string, images []runtime.Image, marked boo
 		}
 		b.Raw(`}`)
 	}
-	for _, image := range images {
+	for _, image := range m.Images {
 		b.Next().String(`{"type":"image_url","image_url":{"url":`, image.URL).Optional(`,"detail":`, image.Detail).Raw(`}}`)
+	}
+	for _, file := range m.Files {
+		if mediaType, content := file.Data(); audioFormats[mediaType] != "" {
+			b.Next().String(`{"type":"input_audio","input_audio":{"data":`, content).String(`,"format":`, audioFormats[mediaType]).Raw(`}}`)
+		} else {
+			url, _ := wire.FileURL(file)
+			b.Next().String(`{"type":"file","file":{"filename":`, cmp.Or(file.Name, "file.pdf")).String(`,"file_data":`, url).Raw(`}}`)
+		}
 	}
 	b.Raw(`]}`)
 }

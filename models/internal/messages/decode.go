@@ -18,6 +18,7 @@ type block struct {
 	wire.Call
 	kind, input, data   string
 	thinking, signature []byte
+	from, to            int // in the draft's text
 }
 
 func (d *decoder) Event(c *wire.Cursor) bool {
@@ -83,34 +84,41 @@ func (d *decoder) field(name []byte, c *wire.Cursor) {
 func (d *decoder) block(index int, c *wire.Cursor) {
 	b := d.blocks[index]
 	if b == nil {
-		b = &block{}
+		b = &block{from: len(d.Text())}
+		d.Keep(wire.PartSize)
 		d.blocks[index], d.ordered = b, append(d.ordered, b)
 	}
 	for name := range c.Fields {
+		raw := c.Raw()
 		switch string(name) {
 		case "type":
 			if b.kind == "" {
-				b.kind = c.String()
+				b.kind = string(c.Unquote(raw))
+				d.Keep(len(raw))
 			}
+			continue
 		case "text":
-			d.Say(c.Text())
+			d.Say(d.TextDeltas.Unquote(c, raw))
+			b.to = len(d.Text())
+			continue
 		case "thinking":
-			text := c.Text()
+			text := b.Deltas.Unquote(c, raw)
 			d.Reasoning.Write(text)
 			b.thinking = append(b.thinking, text...)
 		case "signature":
-			b.signature = append(b.signature, c.Text()...)
+			b.signature = append(b.signature, c.Unquote(raw)...)
 		case "data":
-			b.data = c.String()
+			b.data = string(c.Unquote(raw))
 		case "id":
-			b.ID = c.String()
+			b.ID = string(c.Unquote(raw))
 		case "name":
-			b.Name = c.String()
+			b.Name = string(c.Unquote(raw))
 		case "input":
-			b.input = string(c.Raw())
+			b.input = string(raw)
 		case "partial_json":
-			b.Arguments = append(b.Arguments, c.Text()...)
+			b.Arguments = append(b.Arguments, b.Deltas.Unquote(c, raw)...)
 		}
+		d.Keep(len(raw))
 	}
 }
 
@@ -137,8 +145,9 @@ func (d *decoder) usage(c *wire.Cursor) {
 }
 
 func (d *decoder) Finish(*wire.Dialect) []byte {
-	var thoughts wire.Body
+	var parts []wire.Part
 	for _, b := range d.ordered {
+		var thought wire.Body
 		switch b.kind {
 		case "tool_use":
 			if len(b.Arguments) == 0 && !d.Truncated {
@@ -146,13 +155,11 @@ func (d *decoder) Finish(*wire.Dialect) []byte {
 			}
 			d.Calls = append(d.Calls, &b.Call)
 		case "thinking":
-			thoughts.Next().String(`{"type":"thinking","thinking":`, string(b.thinking)).String(`,"signature":`, string(b.signature)).Raw(`}`)
+			thought.String(`{"type":"thinking","thinking":`, string(b.thinking)).String(`,"signature":`, string(b.signature)).Raw(`}`)
 		case "redacted_thinking":
-			thoughts.Next().String(`{"type":"redacted_thinking","data":`, b.data).Raw(`}`)
+			thought.String(`{"type":"redacted_thinking","data":`, b.data).Raw(`}`)
 		}
+		parts = append(parts, wire.Part{Thought: thought.Bytes, Text: d.Text()[b.from:max(b.from, b.to)], IsCall: b.kind == "tool_use"})
 	}
-	if len(d.Calls) == 0 {
-		return nil
-	}
-	return thoughts.Bytes
+	return wire.KeepParts(parts)
 }

@@ -12,6 +12,7 @@ import (
 // Format is the protocol.
 var Format = wire.Format{
 	Path: "messages", Headers: map[string]string{"anthropic-version": "2023-06-01"}, Encode: encode,
+	FileTypes: []string{wire.PDF}, ToolAttachments: true,
 	NewDecoder: func(d *wire.Draft) wire.Decoder { return &decoder{Draft: d, blocks: map[int]*block{}} },
 }
 
@@ -49,13 +50,19 @@ func encode(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 	b.Raw(`]`)
 	if len(request.Tools) > 0 {
 		b.Raw(`,"tools":[`)
+		rules := d.ToolRules(request)
 		for _, tool := range request.Tools {
-			b.Next().String(`{"name":`, tool.Name).Optional(`,"description":`, tool.Description).JSON(`,"input_schema":`, tool.Parameters).Raw(`}`)
+			b.Next().String(`{"name":`, tool.Name).Optional(`,"description":`, tool.Description).JSON(`,"input_schema":`, rules.Tool(tool.Parameters)).Raw(`}`)
 		}
 		b.Raw(`]`)
 	}
-	if d.Method(request) == wire.JSONSchema && wire.Strict(request.Format.Schema) {
-		b.JSON(`,"output_config":{"format":{"type":"json_schema","schema":`, withoutBounds(request.Format.Schema)).Raw(`}`).Optional(`,"effort":`, d.Effort).Raw(`}`)
+	var reply []byte
+	var strict bool
+	if d.Method(request) == wire.JSONSchema {
+		reply, strict = d.Schemas.Reply(request.Format.Schema)
+	}
+	if strict { // it has no other mode
+		b.JSON(`,"output_config":{"format":{"type":"json_schema","schema":`, reply).Raw(`}`).Optional(`,"effort":`, d.Effort).Raw(`}`)
 	} else if d.Effort != "" {
 		b.String(`,"output_config":{"effort":`, d.Effort).Raw(`}`)
 	}
@@ -77,28 +84,52 @@ func mark(b *wire.Body, d *wire.Dialect) *wire.Body {
 }
 
 func encodeBlocks(b *wire.Body, m *runtime.Message, d *wire.Dialect) {
-	if m.Role == runtime.RoleTool {
+	switch m.Role {
+	case runtime.RoleTool:
 		b.Next().String(`{"type":"tool_result","tool_use_id":`, callID(m.CallID)).Bool(`,"is_error":`, m.Failed)
-		if strings.TrimSpace(m.Text) != "" {
-			b.String(`,"content":[{"type":"text","text":`, m.Text).Raw(`}]`)
+		if strings.TrimSpace(m.Text) != "" || m.HasAttachments() {
+			encodeContent(b.Raw(`,"content":[`), m).Raw(`]`)
 		}
 		b.Raw(`}`)
-		return
+	case runtime.RoleAssistant:
+		d.Parts(m, func(part wire.Part, call *runtime.ToolCall) {
+			switch {
+			case call != nil:
+				b.Next().String(`{"type":"tool_use","id":`, callID(call.ID)).String(`,"name":`, call.Name).Raw(`,"input":`).Raw(cmp.Or(call.Arguments, "{}")).Raw(`}`)
+			case part.Thought != nil:
+				b.Next().JSON("", part.Thought)
+			default:
+				encodeText(b, part.Text)
+			}
+		})
+	default:
+		encodeContent(b, m)
 	}
-	b.JSON("", d.State(m))
-	if strings.TrimSpace(m.Text) != "" {
-		b.Next().String(`{"type":"text","text":`, m.Text).Raw(`}`)
+}
+
+func encodeText(b *wire.Body, text string) {
+	if strings.TrimSpace(text) != "" {
+		b.Next().String(`{"type":"text","text":`, text).Raw(`}`)
 	}
+}
+
+func encodeContent(b *wire.Body, m *runtime.Message) *wire.Body {
+	encodeText(b, m.Text)
 	for _, image := range m.Images {
-		if rest, inline := strings.CutPrefix(image.URL, "data:"); inline {
-			mediaType, data, _ := strings.Cut(rest, ";base64,")
-			b.Next().String(`{"type":"image","source":{"type":"base64","media_type":`, mediaType).String(`,"data":`, data).Raw(`}}`)
-		} else {
-			b.Next().String(`{"type":"image","source":{"type":"url","url":`, image.URL).Raw(`}}`)
-		}
+		encodeSource(b.Next().Raw(`{"type":"image"`), runtime.File{URL: image.URL})
 	}
-	for _, call := range m.Calls {
-		b.Next().String(`{"type":"tool_use","id":`, callID(call.ID)).String(`,"name":`, call.Name).Raw(`,"input":`).Raw(cmp.Or(call.Arguments, "{}")).Raw(`}`)
+	for _, file := range m.Files {
+		encodeSource(b.Next().Raw(`{"type":"document"`).Optional(`,"title":`, file.Name), file)
+	}
+	return b
+}
+
+// encodeSource ends a block with where its file is.
+func encodeSource(b *wire.Body, file runtime.File) {
+	if mediaType, content := file.Data(); content != "" {
+		b.String(`,"source":{"type":"base64","media_type":`, mediaType).String(`,"data":`, content).Raw(`}}`)
+	} else {
+		b.String(`,"source":{"type":"url","url":`, file.URL).Raw(`}}`)
 	}
 }
 

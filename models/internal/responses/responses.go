@@ -13,12 +13,9 @@ import (
 )
 
 // Format is the protocol.
-var Format = wire.Format{Path: "responses", Encode: encode, NewDecoder: func(d *wire.Draft) wire.Decoder { return &decoder{Draft: d} }}
-
-// state is what goes back with an assistant turn.
-type state struct {
-	Reasoning []jsontext.Value `json:"reasoning"`
-	Phase     string           `json:"phase"`
+var Format = wire.Format{
+	Path: "responses", FileTypes: []string{wire.PDF}, ToolAttachments: true, Encode: encode,
+	NewDecoder: func(d *wire.Draft) wire.Decoder { return &decoder{Draft: d} },
 }
 
 func encode(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
@@ -29,16 +26,17 @@ func encode(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 	b.Raw(`]`)
 	if len(request.Tools) > 0 {
 		b.Raw(`,"tools":[`)
+		rules := d.ToolRules(request)
 		for _, tool := range request.Tools {
 			b.Next().String(`{"type":"function","strict":false,"name":`, tool.Name).
-				Optional(`,"description":`, tool.Description).JSON(`,"parameters":`, tool.Parameters).Raw(`}`)
+				Optional(`,"description":`, tool.Description).JSON(`,"parameters":`, rules.Tool(tool.Parameters)).Raw(`}`)
 		}
 		b.Raw(`]`)
 	}
 	switch format := request.Format; d.Method(request) {
 	case wire.JSONSchema:
-		b.String(`,"text":{"format":{"type":"json_schema","name":`, format.Name).
-			Bool(`,"strict":`, wire.Strict(format.Schema)).JSON(`,"schema":`, format.Schema).Raw(`}}`)
+		reply, strict := d.Schemas.Reply(format.Schema)
+		b.String(`,"text":{"format":{"type":"json_schema","name":`, format.Name).Bool(`,"strict":`, strict).JSON(`,"schema":`, reply).Raw(`}}`)
 	case wire.JSONObject:
 		b.Raw(`,"text":{"format":{"type":"json_object"}}`)
 	}
@@ -59,38 +57,50 @@ func encode(b *wire.Body, request *runtime.Request, d *wire.Dialect) {
 }
 
 func encodeMessage(b *wire.Body, m *runtime.Message, d *wire.Dialect) {
-	var kept state
-	if data := d.State(m); data != nil {
-		var decoded state
-		_ = json.Unmarshal(data, &decoded) // Finish wrote it
-		kept = decoded
+	switch m.Role {
+	case runtime.RoleTool:
+		encodeContent(b.Next().String(`{"type":"function_call_output","call_id":`, m.CallID).Raw(`,"output":`), m)
+	case runtime.RoleAssistant:
+		d.Parts(m, func(part wire.Part, call *runtime.ToolCall) {
+			switch {
+			case call != nil:
+				b.Next().String(`{"type":"function_call","call_id":`, call.ID).String(`,"name":`, call.Name).String(`,"arguments":`, call.Arguments).Raw(`}`)
+			case part.Thought != nil:
+				b.Next().JSON("", part.Thought)
+			case part.Text != "":
+				b.Next().String(`{"type":"message","role":"assistant","content":`, part.Text).Optional(`,"phase":`, part.Phase).Raw(`}`)
+			}
+		})
+	default:
+		encodeContent(b.Next().String(`{"type":"message","role":`, string(m.Role)).Raw(`,"content":`), m)
 	}
-	for _, item := range kept.Reasoning {
-		b.Next().JSON("", item)
+}
+
+// encodeContent ends an item with a message's text and attachments.
+func encodeContent(b *wire.Body, m *runtime.Message) {
+	if !m.HasAttachments() {
+		b.String("", m.Text).Raw(`}`)
+		return
 	}
-	switch {
-	case m.Role == runtime.RoleTool:
-		b.Next().String(`{"type":"function_call_output","call_id":`, m.CallID).String(`,"output":`, m.Text).Raw(`}`)
-	case len(m.Images) > 0:
-		b.Next().Raw(`{"type":"message","role":"user","content":[`)
-		if m.Text != "" {
-			b.String(`{"type":"input_text","text":`, m.Text).Raw(`}`)
+	if b.Raw(`[`); m.Text != "" {
+		b.String(`{"type":"input_text","text":`, m.Text).Raw(`}`)
+	}
+	for _, image := range m.Images {
+		b.Next().String(`{"type":"input_image","image_url":`, image.URL).String(`,"detail":`, cmp.Or(image.Detail, "auto")).Raw(`}`)
+	}
+	for _, file := range m.Files {
+		if url, inline := wire.FileURL(file); inline {
+			b.Next().String(`{"type":"input_file","filename":`, cmp.Or(file.Name, "file.pdf")).String(`,"file_data":`, url).Raw(`}`)
+		} else {
+			b.Next().String(`{"type":"input_file","file_url":`, url).Raw(`}`)
 		}
-		for _, image := range m.Images {
-			b.Next().String(`{"type":"input_image","image_url":`, image.URL).String(`,"detail":`, cmp.Or(image.Detail, "auto")).Raw(`}`)
-		}
-		b.Raw(`]}`)
-	case m.Text != "":
-		b.Next().String(`{"type":"message","role":`, string(m.Role)).String(`,"content":`, m.Text).Optional(`,"phase":`, kept.Phase).Raw(`}`)
 	}
-	for _, call := range m.Calls {
-		b.Next().String(`{"type":"function_call","call_id":`, call.ID).String(`,"name":`, call.Name).String(`,"arguments":`, call.Arguments).Raw(`}`)
-	}
+	b.Raw(`]}`)
 }
 
 type decoder struct {
 	*wire.Draft
-	kept state
+	parts []wire.Part
 	// Finished items repeat what their deltas have brought.
 	textStreamed, reasoningStreamed, itemsStreamed bool
 }
@@ -115,10 +125,10 @@ func (d *decoder) Event(c *wire.Cursor) bool {
 	switch string(c.Unquote(kind)) {
 	case "response.output_text.delta":
 		d.textStreamed = true
-		d.Say(c.Unquote(delta))
+		d.Say(d.TextDeltas.Unquote(c, delta))
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta", "response.reasoning.delta":
 		d.reasoningStreamed = true
-		d.Reasoning.Write(c.Unquote(delta))
+		d.Reasoning.Write(d.ReasoningDeltas.Unquote(c, delta))
 	case "response.output_item.done":
 		d.item(item)
 		d.itemsStreamed = true
@@ -187,6 +197,7 @@ func (d *decoder) item(raw []byte) {
 		Summary   []part `json:"summary"`
 		Content   []part `json:"content"`
 	}
+	d.Keep(wire.PartSize + len(raw))
 	err := json.Unmarshal(raw, &item, jsontext.AllowInvalidUTF8(true))
 	switch {
 	case item.Type != "function_call" && item.Type != "reasoning" && item.Type != "message":
@@ -194,10 +205,11 @@ func (d *decoder) item(raw []byte) {
 		d.Fault = &wire.Fault{Kind: runtime.ErrTruncated, Message: "the reply holds an unreadable " + item.Type}
 	case item.Type == "function_call":
 		d.Calls = append(d.Calls, &wire.Call{ID: item.CallID, Name: item.Name, Arguments: []byte(item.Arguments)})
+		d.parts = append(d.parts, wire.Part{IsCall: true})
 	case item.Type == "reasoning":
 		// Without its content, an item could only be looked up by id, and none is stored.
 		if item.Encrypted != "" || len(item.Content) > 0 {
-			d.kept.Reasoning = append(d.kept.Reasoning, bytes.Clone(raw))
+			d.parts = append(d.parts, wire.Part{Thought: bytes.Clone(raw)})
 		}
 		for _, p := range append(item.Summary, item.Content...) {
 			if !d.reasoningStreamed {
@@ -205,8 +217,10 @@ func (d *decoder) item(raw []byte) {
 			}
 		}
 	default:
-		d.kept.Phase = item.Phase
 		for _, p := range item.Content {
+			if p.Type != "reasoning_text" {
+				d.parts = append(d.parts, wire.Part{Text: p.Text, Phase: item.Phase})
+			}
 			switch thought := p.Type == "reasoning_text"; {
 			case p.Refusal != "":
 				d.Refuse(p.Refusal)
@@ -219,10 +233,4 @@ func (d *decoder) item(raw []byte) {
 	}
 }
 
-func (d *decoder) Finish(*wire.Dialect) []byte {
-	if len(d.Calls) == 0 || d.kept.Reasoning == nil && d.kept.Phase == "" {
-		return nil
-	}
-	data, _ := json.Marshal(&d.kept, jsontext.AllowInvalidUTF8(true)) // it was decoded from JSON
-	return data
-}
+func (d *decoder) Finish(*wire.Dialect) []byte { return wire.KeepParts(d.parts) }

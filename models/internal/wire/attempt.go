@@ -20,7 +20,7 @@ import (
 
 const (
 	maxErrorBody = 64 << 10
-	// maxReply bounds the text and reasoning of one reply.
+	// maxReply bounds the text, reasoning and calls of one reply.
 	maxReply = sse.MaxEvent
 	// lingering is how long the end of a body is awaited after its last event, to keep the connection.
 	lingering = 100 * time.Millisecond
@@ -31,54 +31,74 @@ var errTooLarge = errors.New("the reply is larger than 32 MiB")
 // exchange is one request and its reply.
 type exchange struct {
 	*Client
+	route   *Route
+	key     string
 	draft   Draft
 	cursor  Cursor
-	dog     watchdog
+	idle    idleTimer
+	live    *liveBody // if there is a SilenceTimeout
 	decoder Decoder
 }
 
 func (c *Client) attempt(ctx context.Context, request *runtime.Request, dialect *Dialect, stream func(string)) (runtime.Reply, *Fault) {
-	x := &exchange{Client: c, draft: Draft{stream: stream}}
-	x.decoder = c.Format.NewDecoder(&x.draft)
-	ctx = x.dog.watch(ctx, c.IdleTimeout)
-	defer x.dog.stop()
+	x := &exchange{Client: c, route: dialect.Route, draft: Draft{stream: stream, marksThought: c.Thinking != runtime.ThinkingTagged}}
+	x.decoder = dialect.NewDecoder(&x.draft)
+	ctx = x.idle.watch(ctx, c.IdleTimeout)
+	defer x.idle.stop()
+	if c.SilenceTimeout > 0 {
+		x.live = &liveBody{timeout: c.SilenceTimeout}
+		ctx = x.live.silence.watch(ctx, c.SilenceTimeout)
+		defer x.live.silence.stop()
+	}
 
 	fault := x.run(ctx, request, dialect)
 	state := x.decoder.Finish(dialect)
 	reply := x.draft.reply(c.Name)
 	if len(state) > 0 {
-		reply.State = joinState(c.dialect.Load().Origin, state, reply.Reasoning)
+		reply.State = joinState(dialect.Origin, state, reply.Reasoning)
 	}
 	reply.Body = func() []byte {
 		stateless := *dialect
-		stateless.Origin = ""
-		return c.render(request, &stateless)
+		stateless.stateless = true
+		return render(request, &stateless)
 	}
-	return reply, cmp.Or(x.draft.Fault, fault)
+	if fault = cmp.Or(x.draft.Fault, fault); fault != nil {
+		fault.key = x.key
+	}
+	return reply, fault
 }
 
 func (x *exchange) run(ctx context.Context, request *runtime.Request, dialect *Dialect) *Fault {
-	response, err := x.post(ctx, request, dialect)
+	header, key, err := x.authorize(ctx)
+	if err != nil {
+		return &Fault{Kind: runtime.ErrUnavailable, advice: "cannot get its token", cause: err}
+	}
+	x.key = key
+	response, err := x.post(ctx, header, request, dialect)
 	if err != nil {
 		return x.unreachable(err)
 	}
 	defer response.Body.Close()
+	var body io.Reader = response.Body
+	if x.live != nil {
+		x.live.Reader, body = body, x.live
+	}
 	kind := response.Header.Get("Content-Type")
 	switch {
 	case response.StatusCode/100 != 2:
 		return x.refused(response)
 	case strings.HasPrefix(strings.ToLower(kind), "text/event-stream"):
-		err = x.readEvents(ctx, response.Body)
+		err = x.readEvents(ctx, body)
 	default:
-		err = x.readWhole(response.Body)
+		err = x.readWhole(body)
 	}
 	switch {
-	case x.draft.Complete:
-		return nil
-	case x.dog.barked.Load() && !x.draft.Closed:
-		return x.stalled()
 	case errors.Is(err, errTooLarge) || errors.Is(err, sse.ErrTooLarge):
 		return &Fault{Kind: runtime.ErrRejected, cause: err}
+	case x.draft.Complete:
+		return nil
+	case x.timeout() > 0 && !x.draft.Closed:
+		return x.stalled()
 	case err == nil:
 		return &Fault{Kind: runtime.ErrUnavailable, advice: fmt.Sprintf("%s answered with %q but no model's reply; check the base URL", x.address(), kind)}
 	case errors.Is(err, io.EOF):
@@ -95,14 +115,14 @@ func (x *exchange) readEvents(ctx context.Context, body io.Reader) error {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		if size += len(event.Data); size > 8*maxReply || x.draft.text.Len()+x.draft.Reasoning.Len() > maxReply {
-			return errTooLarge
-		}
 		if err := x.readEvent(event); err != nil {
 			return err
 		}
+		if size += len(event.Data); size > 8*maxReply || x.draft.size() > maxReply {
+			return errTooLarge
+		}
 	}
-	x.dog.hurry(lingering)
+	x.idle.shorten(lingering)
 	_, _ = io.Copy(io.Discard, body) // a failure costs only the connection
 	return io.EOF
 }
@@ -114,15 +134,17 @@ func (x *exchange) readEvent(event sse.Event) error {
 	case string(event.Name) == "error":
 		x.draft.Fault = cmp.Or(ReadFault(&x.cursor), &Fault{})
 	case first == '[' && string(bytes.TrimSpace(event.Data)) == "[DONE]":
-		x.draft.Complete, x.draft.Closed = x.draft.Complete || x.Format.EndsWithDone, true
+		x.draft.Complete, x.draft.Closed = x.draft.Complete || x.route.EndsWithDone, true
 	case first == '[': // Gemini wraps an error in a list
 		x.draft.Fault = ReadFault(&x.cursor)
 		return errMalformed
 	case first != '{':
 		return errMalformed
 	default:
-		if x.decoder.Event(&x.cursor) {
-			x.dog.allow(x.IdleTimeout)
+		if said := x.draft.text.Len(); x.decoder.Event(&x.cursor) {
+			if x.idle.extend(x.IdleTimeout); x.draft.text.Len() == said && x.draft.Fault == nil && !x.draft.Complete {
+				x.draft.stream("")
+			}
 		}
 		return x.check(event.Data)
 	}
@@ -152,6 +174,9 @@ func (x *exchange) readWhole(body io.Reader) error {
 	switch x.cursor.Reset(pooled.Bytes); x.cursor.Peek() {
 	case '{':
 		x.decoder.Whole(&x.cursor)
+		if x.draft.size() > maxReply {
+			return errTooLarge
+		}
 		return x.check(pooled.Bytes)
 	case '[':
 		x.draft.Fault = ReadFault(&x.cursor)
@@ -183,7 +208,7 @@ func (x *exchange) refused(response *http.Response) *Fault {
 }
 
 func (x *exchange) unreachable(err error) *Fault {
-	if x.dog.barked.Load() {
+	if x.timeout() > 0 {
 		return x.stalled()
 	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
@@ -197,10 +222,23 @@ func (x *exchange) unreachable(err error) *Fault {
 	return &Fault{Kind: runtime.ErrUnavailable, advice: "no answer from " + x.address(), cause: err}
 }
 
+// timeout returns the one that has expired, if any.
+func (x *exchange) timeout() time.Duration {
+	switch {
+	case x.idle.expired.Load():
+		return x.IdleTimeout
+	case x.live != nil && x.live.silence.expired.Load():
+		return x.SilenceTimeout
+	}
+	return 0
+}
+
 func (x *exchange) stalled() *Fault {
-	advice := fmt.Sprintf("%s sent nothing for %v; raise idle_timeout if the model needs longer", x.address(), x.IdleTimeout)
+	advice := fmt.Sprintf("%s sent nothing for %v; raise idle_timeout if the model needs longer", x.address(), x.timeout())
 	return &Fault{Kind: runtime.ErrUnavailable, advice: advice, final: true}
 }
 
 // address is the URL without the parts that may hold credentials.
-func (c *Client) address() string { return c.URL.Scheme + "://" + c.URL.Host + c.URL.Path }
+func (x *exchange) address() string {
+	return x.route.URL.Scheme + "://" + x.route.URL.Host + x.route.URL.Path
+}

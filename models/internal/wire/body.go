@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"slices"
-	"strconv"
-)
+import "strconv"
 
 // Body is JSON text under construction. Its methods take the literal text that goes before their value.
 type Body struct{ Bytes []byte }
@@ -58,49 +55,4 @@ func (b *Body) Next() *Body {
 		b.Bytes = append(b.Bytes, ',')
 	}
 	return b
-}
-
-// Strict reports whether providers can enforce a schema exactly: every object
-// is closed and requires all its properties, and no keyword is beyond them.
-func Strict(schema []byte) bool {
-	c := Cursor{data: schema}
-	return strict(&c, 0) && c.Err() == nil
-}
-
-func strict(c *Cursor, depth int) bool {
-	const maxDepth = 10
-	var object, closed, typed bool
-	var optional int
-	ok := depth <= maxDepth
-	for keyword := range c.Fields {
-		switch string(keyword) {
-		case "type":
-			typed, object = true, slices.Contains(c.strings(), "object")
-		case "$ref", "enum", "const":
-			typed = true
-		case "additionalProperties":
-			closed = string(c.Raw()) == "false"
-		case "required":
-			for range c.Items {
-				optional--
-			}
-		case "properties":
-			for range c.Fields {
-				optional, ok = optional+1, ok && strict(c, depth+1)
-			}
-		case "$defs":
-			for range c.Fields {
-				ok = ok && strict(c, depth+1)
-			}
-		case "anyOf":
-			for range c.Items {
-				typed, ok = true, ok && depth > 0 && strict(c, depth+1)
-			}
-		case "items":
-			ok = ok && strict(c, depth+1)
-		case "allOf", "oneOf", "not", "if", "patternProperties", "dependentRequired", "uniqueItems":
-			ok = false
-		}
-	}
-	return ok && typed && (!object || closed && optional == 0)
 }

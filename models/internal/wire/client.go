@@ -6,37 +6,42 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/cenkalti/backoff/v7"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/runtime/modelerr"
 )
 
 const (
-	firstBackoff = 400 * time.Millisecond
+	firstBackoff = 300 * time.Millisecond
 	// maxBackoff is the longest that a call waits between attempts. Asked for more, it fails with RetryAfter set.
 	maxBackoff   = 30 * time.Second
-	maxStepDowns = 6
+	maxStepDowns = 10
 )
 
 // Endpoint is where and how a model is reached.
 type Endpoint struct {
 	Name   string
-	Format Format
-	URL    *url.URL
 	Header http.Header
 	// Key is kept out of errors. KeyAdvice and DownAdvice say what to do if it is refused, or if nothing answers.
 	Key, KeyAdvice, DownAdvice string
+	// Credential, if set, gives each request a key for its KeyHeader.
+	Credential func(context.Context) (string, error)
+	KeyHeader  string
 
-	HTTP        *http.Client
-	Retries     int
-	IdleTimeout time.Duration
-	Thinking    runtime.Thinking
-	Window      int
-	Guided      bool
+	HTTP    *http.Client
+	Retries int
+	// IdleTimeout bounds the time without progress and SilenceTimeout, if set, the time without even a keep-alive.
+	IdleTimeout, SilenceTimeout time.Duration
+
+	Thinking runtime.Thinking
+	Window   int
+	Guided   bool
 }
 
 // Client is a [runtime.Model] that speaks one format to one endpoint, and remembers what that has refused.
@@ -50,6 +55,7 @@ type Client struct {
 func NewClient(endpoint Endpoint, dialect Dialect) *Client {
 	c := &Client{Endpoint: endpoint}
 	c.HTTP = confined(endpoint.HTTP)
+	dialect.refusals, _ = lru.New[key, time.Time](maxRefusals) // fails only for a size under 1
 	c.dialect.Store(&dialect)
 	c.window.Store(int64(endpoint.Window))
 	return c
@@ -68,6 +74,7 @@ func (c *Client) Info(context.Context) runtime.ModelInfo {
 func (c *Client) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
 	known := c.dialect.Load()
 	dialect := known
+	waits := backoff.ExponentialBackOff{InitialInterval: firstBackoff, RandomizationFactor: 1.0 / 3, Multiplier: 2, MaxInterval: maxBackoff * 3 / 4}
 	for retries, stepDowns := 0, 0; ; {
 		reply, fault := c.attempt(ctx, request, dialect, stream)
 		if fault == nil {
@@ -81,35 +88,38 @@ func (c *Client) Generate(ctx context.Context, request *runtime.Request, stream 
 		if reply.Text != "" { // another attempt would say it again
 			return reply, c.explain(fault, request, &reply)
 		}
-		if next := dialect.stepDown(request, fault); next != nil && stepDowns < maxStepDowns {
+		if next := c.amend(ctx, dialect, request, fault); next != nil && stepDowns < maxStepDowns {
 			dialect, stepDowns = next, stepDowns+1
 			continue
 		}
-		if fault.final || !runtime.Retryable(fault.Kind) || retries >= c.Retries || fault.retryAfter > maxBackoff {
+		if !fault.retryable() || retries >= c.Retries {
 			return reply, c.explain(fault, request, &reply)
 		}
-		if !pause(ctx, backoff(retries, fault.retryAfter)) {
+		wait := waits.NextBackOff()
+		if fault.retryAfter > 0 {
+			wait = fault.retryAfter + rand.N(fault.retryAfter/4+1)
+		}
+		if !pause(ctx, wait) {
 			return reply, cmp.Or(ctx.Err(), c.explain(fault, request, &reply))
 		}
 		retries++
 	}
 }
 
-// remember keeps a step down only once it has worked, so that an error which was misread costs nothing later.
-func (c *Client) remember(known, worked *Dialect) {
-	if worked != known {
-		kept := *worked
-		kept.Origin = known.Origin
-		c.dialect.CompareAndSwap(known, &kept)
+// amend returns the dialect in which to try again at once, or nil.
+func (c *Client) amend(ctx context.Context, d *Dialect, request *runtime.Request, fault *Fault) *Dialect {
+	switch {
+	case fault.badSample():
+		return nil
+	case errors.Is(fault.Kind, runtime.ErrAuth) && !d.renewed && c.renewed(ctx, fault.key):
+		next := *d
+		next.renewed = true
+		return &next
 	}
-}
-
-func backoff(retries int, asked time.Duration) time.Duration {
-	if asked > 0 {
-		return asked + rand.N(asked/4+1)
+	if next := d.stepDown(request, fault); next != nil {
+		return next
 	}
-	most := min(firstBackoff<<min(retries, 8), maxBackoff)
-	return most/2 + rand.N(most/2)
+	return d.omit(request, fault)
 }
 
 // pause reports whether the whole wait passed. It does not start one that would outlast the context.
@@ -137,7 +147,7 @@ func (c *Client) explain(fault *Fault, request *runtime.Request, reply *runtime.
 	if errors.Is(fault.Kind, runtime.ErrAuth) {
 		fault.advice = c.KeyAdvice
 	}
-	message := modelerr.Scrub(fault.Message, c.Key, private...)
+	message := modelerr.Scrub(fault.Message, fault.key, private...)
 	if message != "" && fault.advice != "" {
 		message = strings.TrimSuffix(message, ".") + "; "
 	}

@@ -134,17 +134,6 @@ func (c *Cursor) Raw() []byte {
 	return c.data[start:c.at]
 }
 
-// strings reads a string or a list of them.
-func (c *Cursor) strings() (all []string) {
-	if c.Peek() != '[' {
-		return []string{c.String()}
-	}
-	for range c.Items {
-		all = append(all, c.String())
-	}
-	return all
-}
-
 func (c *Cursor) skipNested() {
 	for depth := 0; c.at < len(c.data); {
 		switch c.data[c.at] {

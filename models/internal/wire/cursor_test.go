@@ -48,7 +48,6 @@ func FuzzCursorAgreesWithJSONText(f *testing.F) {
 		c := wire.Read(data)
 		walk(c, &got)
 		wire.ReadFault(wire.Read(data))
-		wire.Strict(data)
 		// The cursor may accept what is invalid, as long as it comes to an end.
 		if !bytes.Equal(data, bytes.ToValidUTF8(data, nil)) || !jsontext.Value(data).IsValid(lenient...) {
 			return

@@ -3,10 +3,12 @@ package wire
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/runtime/modelerr"
 )
 
@@ -21,6 +23,7 @@ type Fault struct {
 	window     int
 	retryAfter time.Duration
 	advice     string // our own words
+	key        string // that the request carried
 	cause      error
 	final      bool // trying again at once cannot help
 }
@@ -88,6 +91,20 @@ func (f *Fault) readField(name string, c *Cursor, depth int) {
 }
 
 func (f *Fault) words() string { return strings.ToLower(f.codes + " " + f.Message) }
+
+func (f *Fault) names(terms ...string) bool {
+	words := f.words()
+	return slices.ContainsFunc(terms, func(term string) bool { return strings.Contains(words, term) })
+}
+
+// badSample reports Groq's codes for a reply that it could not parse. The request is sound, and so is the server.
+func (f *Fault) badSample() bool {
+	return strings.Contains(f.codes, "tool_use_failed") || strings.Contains(f.codes, "output_parse_failed")
+}
+
+func (f *Fault) retryable() bool {
+	return f.badSample() || !f.final && runtime.Retryable(f.Kind) && f.retryAfter <= maxBackoff
+}
 
 // classify fills in what the provider said only in words.
 func (f *Fault) classify() {

@@ -3,8 +3,8 @@ package wire
 import (
 	"errors"
 	"slices"
-	"strings"
 
+	"github.com/deputy/deputy/models/internal/schema"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -15,17 +15,15 @@ func (d *Dialect) stepDown(request *runtime.Request, fault *Fault) *Dialect {
 	if !errors.Is(fault.Kind, runtime.ErrRejected) && fault.status != 500 {
 		return nil
 	}
-	words := fault.words()
-	names := func(terms ...string) bool {
-		return slices.ContainsFunc(terms, func(term string) bool { return strings.Contains(words, term) })
-	}
-	method := d.Method(request)
+	names, method := fault.names, d.Method(request)
 	format := method != Prompt && names("response_format", "response format", "json_schema", "json_object", "json mode", "json_validate_failed",
 		"text.format", "output_config", "output_format", "output format", "structured output", "response_schema", "response mime type", "grammar")
 	echoed := slices.ContainsFunc(request.Messages, func(m runtime.Message) bool { return d.State(&m) != nil })
 
 	next := *d
 	switch {
+	case d.Else != nil && fault.status != 500 && names("v1/responses", "responses api", "chatcompletion operation does not work"):
+		next.Route = d.Else
 	case d.StreamUsage && names("stream_options", "include_usage"):
 		next.StreamUsage = false
 	case d.Temperature && request.Temperature != nil && names("temperature") && names("support", "deprecated", "permitted", "only"):
@@ -40,12 +38,12 @@ func (d *Dialect) stepDown(request *runtime.Request, fault *Fault) *Dialect {
 		next.FormatWithTools = false
 	case format && d.StreamFormat && names("streaming", "with stream"):
 		next.StreamFormat = false
-	case format && method == JSONSchema:
-		next.Structured = JSONObject
 	case format:
-		next.Structured = Prompt
+		next.schemas = append(slices.Clip(d.schemas), formatKey(method, request.Format))
+	case len(request.Tools) > 0 && d.ToolRules(request) != schema.Basic && names("schema", "grammar", "function.parameters", "function_declarations", "functiondeclaration"):
+		next.schemas = append(slices.Clip(d.schemas), toolsKey(request.Tools))
 	case echoed && names("signature", "different conversation", "encrypted content"):
-		next.Origin = "" // this state is stale; the next may be good
+		next.stateless = true // this state is stale; the next may be good
 	case d.Echo != EchoNone && (echoed || d.Echo == EchoContent) && names("reasoning") && names("unsupported", "not supported", "permitted", "unknown", "unrecognized"):
 		next.Echo = EchoNone
 	case d.ThinksNatively && names("thinking", "reasoning", "encrypted content") && names("support"):

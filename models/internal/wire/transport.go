@@ -68,81 +68,29 @@ func (u *upload) sent(httptrace.WroteRequestInfo) {
 	}
 }
 
-func (c *Client) render(request *runtime.Request, dialect *Dialect) []byte {
+func render(request *runtime.Request, dialect *Dialect) []byte {
 	size := len(request.System) + 4<<10
 	for i := range request.Messages {
 		size += len(request.Messages[i].Text) + 48
 	}
 	body := Body{Bytes: make([]byte, 0, size+size/8)} // growing it would allocate five times as much
-	c.Format.Encode(&body, request, dialect)
+	dialect.Encode(&body, dialect.adapt(request), dialect)
 	return body.Bytes
 }
 
-func (c *Client) post(ctx context.Context, request *runtime.Request, dialect *Dialect) (*http.Response, error) {
+func (c *Client) post(ctx context.Context, header http.Header, request *runtime.Request, dialect *Dialect) (*http.Response, error) {
 	body, u := newBody(), &upload{}
-	c.Format.Encode(body, request, dialect)
+	dialect.Encode(body, dialect.adapt(request), dialect)
 	u.reader.Reset(body.Bytes)
 	u.body.Store(body)
 	u.trace.WroteRequest = u.sent
 	post := http.Request{
-		Method: http.MethodPost, URL: c.URL, Header: c.Header,
+		Method: http.MethodPost, URL: dialect.URL, Header: header,
 		Body: io.NopCloser(&u.reader), ContentLength: int64(len(body.Bytes)),
-		GetBody: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.render(request, dialect))), nil },
+		GetBody: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(render(request, dialect))), nil },
 	}
 	if c.HTTP.Transport != sharedClient.Transport { // a cookie jar, or a careless transport, writes to it
-		post.Header = c.Header.Clone()
+		post.Header = header.Clone()
 	}
 	return c.HTTP.Do(post.WithContext(httptrace.WithClientTrace(ctx, &u.trace)))
-}
-
-// watchdog cancels a call that makes no progress. Progress only moves a mark, which the timer reads when it fires.
-type watchdog struct {
-	start    time.Time
-	deadline atomic.Int64 // since start
-	barked   atomic.Bool
-	mu       sync.Mutex
-	timer    *time.Timer
-	cancel   context.CancelFunc
-}
-
-func (w *watchdog) watch(ctx context.Context, patience time.Duration) context.Context {
-	ctx, w.cancel = context.WithCancel(ctx)
-	w.start = time.Now()
-	w.deadline.Store(int64(patience))
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(patience, w.check)
-	return ctx
-}
-
-func (w *watchdog) allow(patience time.Duration) {
-	w.deadline.Store(int64(time.Since(w.start) + patience))
-}
-
-// hurry is allow for a deadline that is nearer than the last one.
-func (w *watchdog) hurry(patience time.Duration) {
-	w.allow(patience)
-	w.check()
-}
-
-func (w *watchdog) check() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.timer == nil {
-		return
-	}
-	if left := time.Duration(w.deadline.Load()) - time.Since(w.start); left > 0 {
-		w.timer.Reset(left)
-		return
-	}
-	w.barked.Store(true)
-	w.cancel()
-}
-
-func (w *watchdog) stop() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer.Stop()
-	w.timer = nil
-	w.cancel()
 }
