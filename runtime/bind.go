@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -29,7 +30,7 @@ func (t Tool) checkBindings() error {
 			return fmt.Errorf("tool %q binds %q to %q: use user, tenant or conversation", t.Name, name, source)
 		}
 		// Misspelt, it would leave the real parameter to the model.
-		if properties := jsonreply.Get(t.Parameters.JSON(), "properties"); len(jsonreply.Members(properties)) > 0 && jsonreply.Get(properties, name) == nil {
+		if declared := cmp.Or(t.Parameters, anyObject).parsed.Properties(); len(declared) > 0 && !slices.Contains(declared, name) {
 			return fmt.Errorf("tool %q binds %q, which is not among its parameters", t.Name, name)
 		}
 	}
@@ -66,7 +67,10 @@ func (t Tool) bind(scope journal.Scope, arguments jsontext.Value) (jsontext.Valu
 		return nil, err
 	}
 	values := map[Binding]string{BindTenant: scope.Tenant, BindUser: scope.User, BindConversation: scope.Conversation}
-	properties := jsonreply.Get(t.Parameters.JSON(), "properties")
+	parameters := cmp.Or(t.Parameters, anyObject)
+	if parameters.err != nil {
+		return nil, parameters.err
+	}
 	members := jsonreply.Members(arguments)
 	for _, name := range slices.Sorted(maps.Keys(t.Bind)) {
 		text := values[t.Bind[name]]
@@ -74,8 +78,7 @@ func (t Tool) bind(scope journal.Scope, arguments jsontext.Value) (jsontext.Valu
 			return nil, fmt.Errorf("%q is the caller's %s, and this request has none", name, t.Bind[name])
 		}
 		value := jsonreply.Quote(text)
-		kind := jsonreply.Text(jsonreply.Get(jsonreply.Get(properties, name), "type"))
-		if number := jsontext.Value(text); (kind == "integer" || kind == "number") && number.IsValid() {
+		if number := jsontext.Value(text); number.Kind() == '0' && number.IsValid() && parameters.parsed.Numeric(name) {
 			value = number
 		}
 		// Many decoders match names in any letter case.

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,14 +11,15 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/internal/schema"
 )
 
 // Schema is a JSON Schema for an object. It keeps the order of its keys, since models write them in that order.
 // A nil Schema is an object with no parameters.
 type Schema struct {
-	raw      jsontext.Value
-	resolved *jsonschema.Resolved
-	err      error
+	raw    jsontext.Value
+	parsed *schema.Schema
+	err    error
 }
 
 var anyObject, _ = ParseSchema([]byte(`{"type":"object","properties":{}}`))
@@ -39,60 +39,45 @@ func SchemaFor[T any]() *Schema {
 	if err != nil {
 		return &Schema{err: err}
 	}
-	schema, err := ParseSchema(raw)
+	return schemaOf(raw)
+}
+
+func schemaOf(raw []byte) *Schema {
+	parsed, err := ParseSchema(raw)
 	if err != nil {
 		return &Schema{err: err}
 	}
-	return schema
+	return parsed
 }
 
-// ParseSchema reads a JSON Schema.
+// ParseSchema reads a JSON Schema of any draft. Keywords that cannot be checked here refuse nothing,
+// and no reference to another document is followed.
 func ParseSchema(raw []byte) (*Schema, error) {
 	compact := jsontext.Value(slices.Clone(raw))
-	var parsed jsonschema.Schema
-	if err := cmp.Or(compact.Compact(), parsed.UnmarshalJSON(raw)); err != nil {
+	if err := compact.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false)); err != nil {
 		return nil, fmt.Errorf("read JSON Schema: %w", err)
 	}
-	if parsed.Type != "object" {
-		return nil, errors.New(`the schema must describe an object: use a struct, or "type": "object"`)
-	}
-	resolved, err := parsed.Resolve(nil)
+	parsed, err := schema.Parse(compact)
 	if err != nil {
-		return nil, fmt.Errorf("read JSON Schema: %w", err)
+		return nil, err
 	}
-	return &Schema{raw: compact, resolved: resolved}, nil
+	return &Schema{raw: compact, parsed: parsed}, nil
 }
 
 // JSON returns the schema's text, which the caller must not change.
 func (s *Schema) JSON() jsontext.Value { return cmp.Or(s, anyObject).raw }
+
+// Declares reports whether the object has a property of this name, in any of its variants.
+func (s *Schema) Declares(name string) bool {
+	return s != nil && s.err == nil && slices.Contains(s.parsed.Properties(), name)
+}
 
 // Without returns the schema less the named properties.
 func (s *Schema) Without(names ...string) *Schema {
 	if s == nil || s.err != nil {
 		return s
 	}
-	members := jsonreply.Members(s.raw)
-	for i, m := range members {
-		if m.Name == "properties" || m.Name == "required" {
-			members[i].Value = without(m.Value, names...)
-		}
-	}
-	schema, err := ParseSchema(jsonreply.Join('{', members))
-	if err != nil {
-		return &Schema{err: err}
-	}
-	return schema
-}
-
-// without removes the named members of an object, or those strings from an array.
-func without(value jsontext.Value, names ...string) jsontext.Value {
-	kind := value.Kind()
-	return jsonreply.Join(kind, slices.DeleteFunc(jsonreply.Members(value), func(m jsonreply.Member) bool {
-		if kind == '[' {
-			m.Name = jsonreply.Text(m.Value)
-		}
-		return slices.Contains(names, m.Name)
-	}))
+	return schemaOf(s.parsed.Without(names...))
 }
 
 // Check validates what a model wrote and returns it with harmless slips
@@ -106,22 +91,13 @@ func (s *Schema) Check(value jsontext.Value) (jsontext.Value, error) {
 	if meansNoArguments(string(value)) {
 		value = jsontext.Value("{}")
 	}
-	if s.validate(value) == nil {
+	if !value.IsValid() {
+		return value, fmt.Errorf("not valid JSON: %w", json.Unmarshal(value, new(jsontext.Value)))
+	} else if s.parsed.Check(value) == nil {
 		return value, nil
 	}
-	if !value.IsValid() {
-		return value, s.validate(value)
-	}
-	root := s.resolved.Schema()
-	value = s.mend(root, value)
-	err := s.validate(value)
-	if err != nil {
-		f := flaws{defs: root.Defs, alone: map[*jsonschema.Schema]*jsonschema.Resolved{}}
-		if f.find(root, value, ""); len(f.found) > 0 {
-			err = errors.New(strings.Join(f.found, "; "))
-		}
-	}
-	return value, err
+	value = s.parsed.Mend(value)
+	return value, s.parsed.Check(value)
 }
 
 func meansNoArguments(text string) bool {
@@ -129,49 +105,7 @@ func meansNoArguments(text string) bool {
 	return text == "" || text == "null" || text == `""`
 }
 
-func (s *Schema) validate(value jsontext.Value) error {
-	var decoded any
-	if err := json.Unmarshal(value, &decoded); err != nil {
-		return fmt.Errorf("not valid JSON: %w", err)
-	}
-	if err := s.resolved.Validate(decoded); err != nil {
-		return errors.New(strings.TrimPrefix(err.Error(), "validating root: "))
-	}
-	return nil
-}
-
-func (s *Schema) mend(node *jsonschema.Schema, value jsontext.Value) jsontext.Value {
-	if node == nil {
-		return value
-	}
-	if name, ok := strings.CutPrefix(node.Ref, "#/$defs/"); ok {
-		node = cmp.Or(s.resolved.Schema().Defs[name], node)
-	}
-	if value.Kind() == '"' && !allows(node, "string") {
-		inner := jsontext.Value(jsonreply.Text(value))
-		if inner.IsValid() && (inner.Kind() == '{' && allows(node, "object") || inner.Kind() == '[' && allows(node, "array")) {
-			value = inner
-		}
-	}
-	kind := value.Kind()
-	if kind != '{' && kind != '[' {
-		return value
-	}
-	var members []jsonreply.Member
-	for _, m := range jsonreply.Members(value) {
-		child := node.Items
-		if kind == '{' {
-			child = node.Properties[m.Name]
-			if child != nil && m.Value.Kind() == 'n' && !allows(child, "null") && !slices.Contains(node.Required, m.Name) {
-				continue
-			}
-		}
-		members = append(members, jsonreply.Member{Name: m.Name, Value: s.mend(child, m.Value)})
-	}
-	return jsonreply.Join(kind, members)
-}
-
-func allows(node *jsonschema.Schema, kind string) bool {
-	return node.Type == kind || slices.Contains(node.Types, kind) ||
-		slices.ContainsFunc(node.AnyOf, func(option *jsonschema.Schema) bool { return allows(option, kind) })
+// without removes the named member of an object.
+func without(object jsontext.Value, name string) jsontext.Value {
+	return jsonreply.Join('{', slices.DeleteFunc(jsonreply.Members(object), func(m jsonreply.Member) bool { return m.Name == name }))
 }

@@ -41,13 +41,17 @@ type checker struct {
 	timedOut bool
 }
 
+func (s *Schema) checker(text jsontext.Value) *checker {
+	return &checker{Schema: s, steps: baseSteps + stepsPerByte*len(text)}
+}
+
 // Check returns an error that names each place where valid JSON breaks the schema.
 func (s *Schema) Check(text jsontext.Value) error {
 	v, err := decode(text)
 	if err != nil {
 		return err
 	}
-	c := checker{Schema: s, steps: baseSteps + stepsPerByte*len(text)}
+	c := s.checker(text)
 	if !v.is('{') {
 		c.fail("type", "%.100s is not an object", v)
 	} else if c.check(s.root, v) != invalid {

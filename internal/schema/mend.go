@@ -7,18 +7,19 @@ import (
 )
 
 // Mend undoes two slips of models in valid JSON: it decodes a list or object that was encoded twice,
-// and leaves out a null for an optional property that takes none.
+// and leaves out a null for a property that takes none.
 func (s *Schema) Mend(text jsontext.Value) jsontext.Value {
 	v, err := decode(text)
 	if err != nil {
 		return text
 	}
-	return s.mend([]*value{s.root, {kind: '{', fields: map[string]*value{"type": {kind: '"', text: "object"}}}}, v).append(nil, false)
+	object := &value{kind: '{', fields: map[string]*value{"type": {kind: '"', text: "object"}}}
+	return s.checker(text).mend([]*value{s.root, object}, v).append(nil, false)
 }
 
 // mend takes all the schemas that may describe v, as it cannot tell which variant was meant.
-func (s *Schema) mend(nodes []*value, v *value) *value {
-	parts := s.parts(nodes...)
+func (c *checker) mend(nodes []*value, v *value) *value {
+	parts := c.parts(nodes...)
 	if len(parts) == 0 {
 		return v
 	}
@@ -28,16 +29,19 @@ func (s *Schema) mend(nodes []*value, v *value) *value {
 		}
 	}
 	for i, item := range v.items {
-		v.items[i] = s.mend(collect(parts, func(part *value) *value {
+		v.items[i] = c.mend(collect(parts, func(part *value) *value {
 			_, schema := itemSchema(part, i)
 			return schema
 		}), item)
 	}
 	v.names = slices.DeleteFunc(v.names, func(name string) bool {
 		children := collect(parts, func(part *value) *value { return part.get("properties").get(name) })
-		v.fields[name] = s.mend(children, v.fields[name])
-		return v.fields[name].is('n') && len(children) > 0 && !allows(s.parts(children...), "null") &&
-			!slices.ContainsFunc(parts, func(part *value) bool { return part.get("required").lists(name) })
+		if len(children) == 0 {
+			v.fields[name] = c.mend(collect(parts, func(part *value) *value { return part.get("additionalProperties") }), v.fields[name])
+			return false
+		}
+		v.fields[name] = c.mend(children, v.fields[name])
+		return v.fields[name].is('n') && all(children, func(child *value) bool { return c.try(child, v.fields[name]) == invalid })
 	})
 	return v
 }

@@ -126,9 +126,18 @@ func (s *Schema) parts(nodes ...*value) []*value {
 	return parts
 }
 
-// Declares reports whether the object has a property of this name, in any of its variants.
-func (s *Schema) Declares(name string) bool {
-	return slices.ContainsFunc(s.parts(s.root), func(part *value) bool { return part.get("properties").get(name) != nil })
+// Properties returns the names of the object's properties, in all its variants.
+func (s *Schema) Properties() (names []string) {
+	for _, properties := range collect(s.parts(s.root), func(part *value) *value { return part.get("properties") }) {
+		names = append(names, properties.names...)
+	}
+	return names
+}
+
+// Numeric reports whether a property takes a number and no string.
+func (s *Schema) Numeric(name string) bool {
+	parts := s.parts(collect(s.parts(s.root), func(part *value) *value { return part.get("properties").get(name) })...)
+	return !allows(parts, "string") && (allows(parts, "integer") || allows(parts, "number"))
 }
 
 // Without returns the text of the schema less the named properties, in all its variants.

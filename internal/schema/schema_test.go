@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +20,8 @@ func parse(t testing.TB, text string) *schema.Schema {
 	want.NoError(t, err)
 	return parsed
 }
+
+func declares(s *schema.Schema, name string) bool { return slices.Contains(s.Properties(), name) }
 
 const draft4, draft7 = `"$schema":"http://json-schema.org/draft-04/schema#",`, `"$schema":"http://json-schema.org/draft-07/schema#",`
 
@@ -83,7 +86,7 @@ func TestAPropertyIsFoundAndRemovedInEveryVariant(t *testing.T) {
 	} {
 		s := parse(t, text)
 		less := parse(t, string(s.Without("customer")))
-		want.Equal(t, text+" declares it, before and after", [2]bool{s.Declares("customer"), less.Declares("customer")}, [2]bool{true, false})
+		want.Equal(t, text+" declares it, before and after", [2]bool{declares(s, "customer"), declares(less, "customer")}, [2]bool{true, false})
 		want.NoError(t, less.Check([]byte(`{"order":"A7"}`)))
 		want.In(t, fmt.Sprint(less.Check([]byte(`{}`))), "order")
 	}
@@ -109,6 +112,6 @@ func FuzzAnySchemaChecksAnyValue(f *testing.F) {
 			t.Error("refused with no reason")
 		}
 		want.Equal(t, "the mended value is JSON", s.Mend(jsontext.Value(value)).IsValid(), true)
-		want.Equal(t, "a removed property is declared", parse(t, string(s.Without("a"))).Declares("a"), false)
+		want.Equal(t, "a removed property is declared", declares(parse(t, string(s.Without("a"))), "a"), false)
 	})
 }
