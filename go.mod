@@ -34,6 +34,7 @@ require (
 	github.com/chromedp/cdproto v0.162.7
 	github.com/dlclark/regexp2/v2 v2.18.0
 	github.com/hashicorp/golang-lru/v2 v2.0.7
+	github.com/kljensen/snowball v0.10.0
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/tmc/langchaingo v0.1.14
 	golang.org/x/sync v0.25.0
