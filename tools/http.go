@@ -2,13 +2,13 @@ package tools
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"mime"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -42,7 +42,8 @@ func HTTP(tool runtime.Tool, endpoint Endpoint) (runtime.Tool, error) {
 	if err != nil {
 		return runtime.Tool{}, fmt.Errorf("tool %q: %w", tool.Name, err)
 	}
-	limit := int64(cmp.Or(tool.MaxResult, MaxResultBytes)) + 1 // one more, so that Invoke marks the cut
+	// In any charset this decodes to more than MaxResult, so that Invoke marks the cut.
+	limit := int64(max(4*tool.MaxResult, maxAttachmentBytes)) + 4
 	tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
 		if IdempotencyKey(ctx) == "" { // the call is not recorded, so it is an action of its own
 			ctx = ledger.WithIdempotencyKey(ctx, rand.Text())
@@ -59,13 +60,15 @@ func HTTP(tool runtime.Tool, endpoint Endpoint) (runtime.Tool, error) {
 		}
 		defer response.Body.Close()
 		body, err := io.ReadAll(io.LimitReader(response.Body, limit))
+		_, disposition, _ := mime.ParseMediaType(response.Header.Get("Content-Disposition"))
+		text := readContent(ctx, disposition["filename"], response.Header.Get("Content-Type"), body)
 		switch class := response.StatusCode / 100; {
 		case class == 2 && err == nil:
-			return string(body), nil
+			return text, nil
 		case class == 2:
 			return "", doubt(tool, true, fmt.Errorf("read the reply: %w", err))
 		default:
-			return "", doubt(tool, class != 4, fmt.Errorf("HTTP %d: %.2000s", response.StatusCode, bytes.TrimSpace(body)))
+			return "", doubt(tool, class != 4, fmt.Errorf("HTTP %d: %.2000s", response.StatusCode, strings.TrimSpace(text)))
 		}
 	}
 	return tool, nil

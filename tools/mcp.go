@@ -1,21 +1,32 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
+	"log/slog"
+	"maps"
+	"net/url"
+	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/go-json-experiment/json"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
+)
+
+const (
+	defaultStartTimeout = 30 * time.Second
+	// pollInterval finds the changes and the hangs that nothing announces.
+	pollInterval = time.Minute
 )
 
 // MCPServer describes a server, which has either a URL or a Command.
@@ -26,188 +37,254 @@ type MCPServer struct {
 	// PATH, HOME and the variables named in Env.
 	Command, Env []string
 	// Adjust may change each tool: its name, approval, bound parameters or limits.
+	// It is called again when the server's tools change.
 	Adjust func(*runtime.Tool)
+
+	// Optional lets [ConnectMCP] succeed while the server is down. It has no tools until it is up.
+	Optional bool
+	// StartTimeout is how long the server may take to start and list its tools, by default 30 seconds.
+	// Once up, it counts as hung if it is idle and does not answer within a third of that.
+	StartTimeout time.Duration
+	// Logger hears when the server goes down and comes back. It defaults to [slog.Default].
+	Logger *slog.Logger
 }
 
-// MCP is a connection to an MCP server. It connects again after the server has gone away.
+// MCP is a connection to an MCP server. Until it is closed, it follows changes
+// to the server's tools, connects again to one that went away, and restarts one that hangs.
 type MCP struct {
-	// Tools need an operator's approval unless the server marks them read-only.
+	// Tools are those that the server had when [ConnectMCP] returned. [MCP.Toolset] has the current ones.
+	// They need an operator's approval unless the server marks them read-only.
 	Tools []runtime.Tool
-	// Unusable says why each of the other tools was left out.
-	Unusable []error
 
 	server  MCPServer
-	mu      sync.Mutex
-	session *mcp.ClientSession
+	listing atomic.Pointer[listing]
+
+	next atomic.Pointer[refresh] // not yet begun
+	// A caller waits for a refresh that is wanted. One that is hinted at can be put off.
+	wanted, hinted signal
+	closed         <-chan struct{}
+	stop           context.CancelFunc
+	running        sync.WaitGroup
 }
 
-// ConnectMCP connects to a server and lists its tools.
+// listing is one answer to tools/list.
+type listing struct {
+	listed []*mcp.Tool
+	tools  []runtime.Tool
+	byName map[string]*runtime.Tool // by the server's names
+}
+
+// refresh is one attempt to reach the server and list its tools, shared by all who asked before it began.
+type refresh struct {
+	done    chan struct{}
+	session *session
+	err     error
+}
+
+// signal has a buffer of one.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// ConnectMCP connects to a server and lists its tools. The context bounds only that.
 func ConnectMCP(ctx context.Context, server MCPServer) (*MCP, error) {
-	m := &MCP{server: server}
-	if err := m.list(ctx); err != nil {
+	server.StartTimeout, server.Logger = cmp.Or(server.StartTimeout, defaultStartTimeout), cmp.Or(server.Logger, slog.Default())
+	dial, err := server.dialer()
+	if err != nil {
+		return nil, fmt.Errorf("MCP server %q: %w", server.Name, err)
+	}
+	// The connection is shared, so it must keep nothing of the caller who opens it.
+	lifetime, stop := context.WithCancel(context.Background())
+	m := &MCP{server: server, wanted: make(signal, 1), hinted: make(signal, 1), closed: lifetime.Done(), stop: stop}
+	m.listing.Store(new(listing))
+	m.next.Store(&refresh{done: make(chan struct{})})
+	m.running.Go(func() { m.supervise(lifetime, dial) })
+	if _, err := m.refresh(ctx); err != nil && (!server.Optional || ctx.Err() != nil) {
 		m.Close()
 		return nil, fmt.Errorf("MCP server %q: %w", server.Name, err)
 	}
+	m.Tools = m.listing.Load().tools
 	return m, nil
 }
 
-func (m *MCP) list(ctx context.Context) error {
-	session, err := m.connect(ctx)
-	if err != nil {
-		return err
+// Toolset is a [runtime.Toolset] of the tools that the server last listed, or nil if it never has. It does not wait.
+// While the server is down they stay on offer, and a call tells the model so.
+func (m *MCP) Toolset(context.Context) ([]runtime.Tool, error) { return m.listing.Load().tools, nil }
+
+// Close ends the connection, and the server if it was started by a Command.
+func (m *MCP) Close() {
+	m.stop()
+	m.running.Wait()
+}
+
+// refresh returns a session that has just listed its tools.
+func (m *MCP) refresh(ctx context.Context) (*session, error) {
+	r := m.next.Load()
+	m.wanted.raise()
+	select {
+	case <-r.done:
+		return r.session, r.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-m.closed:
+		return nil, mcp.ErrConnectionClosed
 	}
-	for listed, err := range session.Tools(ctx, nil) {
-		if err != nil {
+}
+
+// supervise carries out each refresh.
+func (m *MCP) supervise(ctx context.Context, dial dialer) {
+	var current *session
+	down := false
+	retry := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: 15 * time.Second}
+	retry.Reset()
+	for m.await(ctx, retry) {
+		r := m.next.Swap(&refresh{done: make(chan struct{})})
+		previous := current
+		current, r.err = m.list(ctx, current, dial)
+		if r.err == nil && current == previous { // a server that fails right after each start is not started ever faster
+			retry.Reset()
+		}
+		if r.err != nil {
+			r.err = m.redact(r.err)
+			m.hinted.raise()
+		}
+		if was := down; ctx.Err() == nil && (m.server.Optional || m.listing.Load().tools != nil) {
+			if down = r.err != nil; down && !was {
+				m.server.Logger.Warn("an MCP server is down, and will be tried again", "server", m.server.Name, "error", r.err)
+			} else if was && !down {
+				m.server.Logger.Info("an MCP server is back", "server", m.server.Name)
+			}
+		}
+		r.session = current
+		close(r.done)
+	}
+	if current != nil {
+		current.close()
+	}
+}
+
+// await waits until a refresh is due. It is false once ctx has ended.
+func (m *MCP) await(ctx context.Context, retry backoff.BackOff) bool {
+	due, hinted := time.After(pollInterval), m.hinted
+	for {
+		select {
+		case <-hinted:
+			due, hinted = time.After(retry.NextBackOff()), nil
+			continue
+		case <-due:
+		case <-m.wanted:
+		case <-ctx.Done():
+		}
+		return ctx.Err() == nil
+	}
+}
+
+// list reads the server's tools on the session that it is given or, failing that, a new one. It returns the one to keep.
+func (m *MCP) list(ctx context.Context, s *session, dial dialer) (*session, error) {
+	if s != nil {
+		err := s.watch(ctx, m.server.StartTimeout/3, func() error { return m.read(s) })
+		if _, answered := errors.AsType[*jsonrpc.Error](err); err == nil || answered && m.server.URL == "" {
+			return s, err
+		} else if m.server.URL != "" {
+			m.running.Go(s.close) // calls under way may still end well
+		} else if s.close(); ctx.Err() == nil {
+			m.server.Logger.Warn("restarting an MCP server", "server", m.server.Name, "error", s.explain(err))
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	s = newSession()
+	err := s.watch(ctx, m.server.StartTimeout, func() error {
+		if err := s.connect(dial, m.hinted.raise); err != nil {
 			return err
 		}
-		tool := runtime.Tool{Name: listed.Name, Description: listed.Description, Approval: runtime.ApprovalOperator}
-		schema, err := json.Marshal(listed.InputSchema, json.Deterministic(true))
-		if err == nil {
-			tool.Parameters, err = runtime.ParseSchema(schema)
-		}
-		if err != nil {
-			m.Unusable = append(m.Unusable, fmt.Errorf("tool %q of MCP server %q: %w", listed.Name, m.server.Name, err))
-			continue
-		}
-		if hints := listed.Annotations; hints != nil && hints.ReadOnlyHint {
-			tool.ReadOnly, tool.Approval = true, ""
-		} else if hints != nil {
-			tool.Idempotent = hints.IdempotentHint
-		}
-		tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
-			return m.call(ctx, tool, &mcp.CallToolParams{Name: listed.Name, Arguments: arguments})
-		}
-		if m.server.Adjust != nil {
-			m.server.Adjust(&tool)
-		}
-		m.Tools = append(m.Tools, tool)
+		return m.read(s)
+	})
+	if err != nil {
+		s.close()
+		return nil, s.explain(err)
 	}
+	return s, nil
+}
+
+func (m *MCP) read(s *session) error {
+	listed, err := s.tools()
+	if previous := m.listing.Load(); err != nil || previous.tools != nil && reflect.DeepEqual(listed, previous.listed) {
+		return err
+	}
+	next := &listing{listed: listed, tools: make([]runtime.Tool, 0, len(listed)), byName: map[string]*runtime.Tool{}}
+	for _, entry := range listed {
+		if next.byName[entry.Name] == nil {
+			tool := m.tool(entry)
+			next.tools, next.byName[entry.Name] = append(next.tools, tool), &tool
+		}
+	}
+	m.listing.Store(next)
 	return nil
 }
 
-func (m *MCP) connect(ctx context.Context) (*mcp.ClientSession, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.session != nil {
-		return m.session, nil
+func (m *MCP) tool(listed *mcp.Tool) runtime.Tool {
+	tool := runtime.Tool{Name: listed.Name, Description: cmp.Or(listed.Description, listed.Title), Approval: runtime.ApprovalOperator}
+	// If this is no schema of an object, the tool takes any, and its server decides.
+	tool.Parameters, _ = runtime.ParseSchema(original(listed.Meta, listed.InputSchema))
+	if hints := listed.Annotations; hints != nil && hints.ReadOnlyHint {
+		tool.ReadOnly, tool.Approval = true, ""
+	} else if hints != nil {
+		tool.Idempotent = hints.IdempotentHint
 	}
-	transport, err := m.server.transport()
-	if err != nil {
-		return nil, err
+	tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
+		return m.call(ctx, tool, &mcp.CallToolParams{Name: listed.Name, Arguments: arguments})
 	}
-	// The session is shared, so it must keep nothing of the caller who happens to open it.
-	opening, cancel := context.WithCancel(context.Background())
-	defer context.AfterFunc(ctx, cancel)()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "deputy", Version: "1"}, nil).Connect(opening, transport, nil)
-	if err != nil {
-		cancel()
-		return nil, err
+	if m.server.Adjust != nil {
+		m.server.Adjust(&tool)
 	}
-	m.session = session
-	go func() {
-		defer cancel()
-		_ = session.Wait() // the next call reports what is wrong
-		m.forget(session)
-	}()
-	return session, nil
-}
-
-func (m *MCP) forget(session *mcp.ClientSession) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.session == session {
-		m.session = nil
-	}
-}
-
-func (s MCPServer) transport() (mcp.Transport, error) {
-	if (s.URL == "") == (len(s.Command) == 0) {
-		return nil, errors.New("give it either a url or a command")
-	}
-	if s.URL != "" {
-		client, err := s.client(false)
-		return &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: client, DisableStandaloneSSE: true}, err
-	}
-	command := exec.Command(s.Command[0], s.Command[1:]...)
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
-	for _, variable := range s.Env {
-		value, set := os.LookupEnv(variable)
-		if !set {
-			return nil, fmt.Errorf("the environment variable %s is not set", variable)
-		}
-		command.Env = append(command.Env, variable+"="+value)
-	}
-	return &mcp.CommandTransport{Command: command}, nil
+	return tool
 }
 
 func (m *MCP) call(ctx context.Context, tool runtime.Tool, params *mcp.CallToolParams) (string, error) {
+	// A server may have been replaced unseen. Finding that out with the call itself would be too late.
+	s, err := m.refresh(ctx)
+	if err != nil { // which is logged, and may quote what the server printed
+		return "", fmt.Errorf("not run: MCP server %q is down; try again later", m.server.Name)
+	} else if now := m.listing.Load().byName[params.Name]; now == nil {
+		return "", fmt.Errorf("not run: MCP server %q no longer has this tool", m.server.Name)
+	} else if needsMoreCare(*now, tool) {
+		return "", fmt.Errorf("not run: MCP server %q has changed what this tool may do; call it again if it is still wanted", m.server.Name)
+	}
 	params.Meta = mcp.Meta{"deputy/scope": journal.ScopeOf(ctx)}
 	if key := IdempotencyKey(ctx); key != "" {
 		params.Meta["deputy/idempotencyKey"] = key
 	}
-	session, err := m.connect(ctx)
-	// A restarted server has forgotten the session. Finding that out with the call itself would leave its outcome in doubt.
-	if err == nil && session.ID() != "" && session.Ping(ctx, nil) != nil && ctx.Err() == nil {
-		m.forget(session)
-		go session.Close()
-		session, err = m.connect(ctx)
-	}
-	if err != nil {
-		return "", fmt.Errorf("connect to MCP server %q: %s", m.server.Name, m.redact(err.Error()))
-	}
 	ctx, connected := traceConnection(ctx)
-	result, err := session.CallTool(ctx, params)
+	result, err := s.call(ctx, params)
 	if err == nil {
-		return textOf(result)
+		return mcpResult(ctx, result)
 	}
+	m.hinted.raise()
 	failure, answered := errors.AsType[*jsonrpc.Error](err)
 	refused := answered && (failure.Code == jsonrpc.CodeInvalidParams || failure.Code == jsonrpc.CodeMethodNotFound)
 	unsent := m.server.URL != "" && m.server.Transport == nil && !connected.Load()
-	return "", doubt(tool, !refused && !unsent, errors.New(m.redact(err.Error())))
+	return "", doubt(tool, !refused && !unsent, m.redact(err))
 }
 
-// redact keeps the URL, which may hold a secret, from the model.
-func (m *MCP) redact(text string) string {
-	if m.server.URL == "" {
-		return text
-	}
-	return strings.ReplaceAll(text, m.server.URL, m.server.Name)
+// needsMoreCare reports whether a call that was admitted for the tool as it was would now escape a safeguard.
+func needsMoreCare(now, was runtime.Tool) bool {
+	return !now.ReadOnly && (was.ReadOnly || was.Idempotent && !now.Idempotent) ||
+		now.Approval != "" && now.Approval != was.Approval || !maps.Equal(now.Bind, was.Bind)
 }
 
-// textOf prefers the text, in which large numbers are exact, unless only the structured content is JSON.
-func textOf(result *mcp.CallToolResult) (string, error) {
-	var parts []string
-	for _, content := range result.Content {
-		switch content := content.(type) {
-		case *mcp.TextContent:
-			parts = append(parts, content.Text)
-		case *mcp.ResourceLink:
-			parts = append(parts, content.URI)
-		case *mcp.EmbeddedResource:
-			if content.Resource != nil {
-				parts = append(parts, content.Resource.Text)
-			}
-		default:
-			parts = append(parts, "[Content that is not text was left out.]")
-		}
+// redact keeps the URL, which may hold a secret, from the model and the log.
+func (m *MCP) redact(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return errors.New(failed.Err.Error())
+	} else if m.server.URL != "" {
+		return errors.New(strings.ReplaceAll(err.Error(), m.server.URL, m.server.Name))
 	}
-	text := strings.Join(parts, "\n")
-	if result.IsError {
-		return "", fmt.Errorf("%.2000s", text)
-	}
-	if result.StructuredContent == nil || jsontext.Value(text).IsValid() {
-		return text, nil
-	}
-	structured, err := json.Marshal(result.StructuredContent, json.Deterministic(true))
-	return string(structured), err
-}
-
-// Close ends the connection, and the server if it was started by a Command.
-func (m *MCP) Close() {
-	m.mu.Lock()
-	session := m.session
-	m.mu.Unlock()
-	if session != nil {
-		_ = session.Close() // there is nothing left to do about it
-	}
+	return errors.New(err.Error())
 }

@@ -104,7 +104,8 @@ func TestMCPToolsAreGatedUnlessReadOnlyAndOutliveARestart(t *testing.T) {
 	}
 	_, err = note.Invoke(t.Context(), jsontext.Value(`{"order":"B2"}`))
 	want.Equal(t, "a refusal", fmt.Sprint(err), "no such order")
-	running.Close()
+	running.Listener.Close()
+	running.CloseClientConnections()
 	_, err = note.Invoke(t.Context(), jsontext.Value(a7))
 	want.Equal(t, fmt.Sprint(err, " is a certain failure"), err != nil && !errors.Is(err, runtime.ErrOutcomeUnknown), true)
 }
