@@ -1,7 +1,6 @@
 package service
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -124,9 +123,9 @@ func LoadConfig(path string) (Config, error) {
 	if err != nil {
 		return config, err
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithKnownFields())
+	loader, err := yamlfile.NewLoader(text, yaml.WithKnownFields())
 	if err != nil {
-		return config, err
+		return config, fmt.Errorf("%s: %w", path, err)
 	}
 	if err := loader.Load(&config); err != nil && !errors.Is(err, io.EOF) {
 		return config, fmt.Errorf("%s: %s", path, explainYAML(err))

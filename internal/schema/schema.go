@@ -56,7 +56,7 @@ func Parse(text jsontext.Value) (*Schema, error) {
 func (s *Schema) Malformed() (at jsontext.Pointer, err error) {
 	walk(s.root, "", func(node *value, path jsontext.Pointer) {
 		for _, name := range node.names {
-			if k, known := keywords[name]; known && err == nil && !k.takes(node.fields[name]) {
+			if k, known := keywords[name]; known && err == nil && !node.fields[name].is('n') && !k.takes(node.fields[name]) {
 				at, err = path.AppendToken(name), fmt.Errorf("%s cannot be %.100s", name, node.fields[name])
 			}
 		}

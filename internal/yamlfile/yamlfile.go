@@ -24,8 +24,8 @@ const (
 	maxGrowth, extraBytes = 20, 1 << 20
 	// nodeBytes is what a value counts for, besides its text.
 	nodeBytes = 16
-	// maxJSONBytes bounds a node that did not come from [NewLoader].
-	maxJSONBytes = 64 << 20
+	// maxNodeBytes bounds a node that did not come from [NewLoader].
+	maxNodeBytes = 16 << 20
 )
 
 // NewLoader is [yaml.NewLoader], but refuses a text whose aliases loop or multiply.
@@ -36,7 +36,7 @@ func NewLoader(text []byte, options ...yaml.Option) (*yaml.Loader, error) {
 	for err == nil {
 		var document yaml.Node
 		if err = loader.Load(&document); err == nil {
-			err = expand(&document, 0, &room)
+			_, err = expand(&document, 0, &room)
 		}
 	}
 	if !errors.Is(err, io.EOF) {
@@ -45,21 +45,24 @@ func NewLoader(text []byte, options ...yaml.Option) (*yaml.Loader, error) {
 	return yaml.NewLoader(bytes.NewReader(text), options...)
 }
 
-// expand takes the size of a node, with its aliases written out, from room.
-func expand(node *yaml.Node, depth int, room *int) error {
+// Expand returns a copy of a node with its aliases written out.
+func Expand(node *yaml.Node) (*yaml.Node, error) { return expand(node, 0, new(maxNodeBytes)) }
+
+// expand takes the size of the copy from room.
+func expand(node *yaml.Node, depth int, room *int) (_ *yaml.Node, err error) {
 	if *room -= nodeBytes + len(node.Value); *room < 0 {
-		return fmt.Errorf("line %d: aliases repeat this so often that the file grows more than %d times: use fewer", node.Line, maxGrowth)
+		return nil, fmt.Errorf("line %d: aliases repeat this so often that the file grows more than %d times: use fewer", node.Line, maxGrowth)
 	} else if depth > maxDepth {
-		return fmt.Errorf("line %d: this is nested more than %d deep, or holds an alias of itself", node.Line, maxDepth)
+		return nil, fmt.Errorf("line %d: this is nested more than %d deep, or holds an alias of itself", node.Line, maxDepth)
 	} else if node.Kind == yaml.AliasNode {
 		return expand(node.Alias, depth+1, room)
 	}
-	for _, child := range node.Content {
-		if err := expand(child, depth+1, room); err != nil {
-			return err
-		}
+	expanded := *node
+	expanded.Content = make([]*yaml.Node, len(node.Content))
+	for i := 0; i < len(node.Content) && err == nil; i++ {
+		expanded.Content[i], err = expand(node.Content[i], depth+1, room)
 	}
-	return nil
+	return &expanded, err
 }
 
 var position = regexp.MustCompile(`^go-yaml load error .*? at L(\d+)\S*: `)
@@ -72,7 +75,8 @@ func Explain(err error) string {
 
 // JSON keeps the order of the keys and the digits of the numbers. A date, or a code such as 007, stays text.
 func JSON(node *yaml.Node) (jsontext.Value, error) {
-	if err := expand(node, 0, new(maxJSONBytes)); err != nil {
+	node, err := Expand(node)
+	if err != nil {
 		return nil, err
 	}
 	return convert(node)
@@ -84,12 +88,10 @@ func convert(node *yaml.Node) (jsontext.Value, error) {
 	var members []jsonreply.Member
 	kind, stride, tag := jsontext.Kind('['), 1, node.ShortTag()
 	switch {
-	case node.Kind == yaml.AliasNode:
-		return convert(node.Alias)
 	case node.Kind == yaml.MappingNode:
 		kind, stride = '{', 2
 	case node.Kind != yaml.ScalarNode:
-	case tag == "!!timestamp" || code.MatchString(node.Value):
+	case tag == "!!str" || tag == "!!timestamp" || code.MatchString(node.Value):
 		return jsonreply.Quote(node.Value), nil
 	case (tag == "!!int" || tag == "!!float") && jsontext.Value(node.Value).IsValid():
 		return jsontext.Value(node.Value), nil

@@ -1,4 +1,4 @@
-package service
+package catalog
 
 import (
 	"cmp"
@@ -34,7 +34,7 @@ type definition struct {
 	Function    *definition    `json:"function"`
 }
 
-func (c ToolFileConfig) load() (loaded []ToolConfig, _ error) {
+func (c ToolFileConfig) load() (loaded []runtime.Tool, _ error) {
 	if c.File == "" || !strings.Contains(c.URL, "{name}") {
 		return nil, errors.New("tool_files: each needs a file, and a url with {name} where a tool's name goes")
 	}
@@ -46,7 +46,8 @@ func (c ToolFileConfig) load() (loaded []ToolConfig, _ error) {
 	if err := json.Unmarshal(text, &definitions); err != nil {
 		return nil, fmt.Errorf("%s: line %d: %s; it should hold a JSON array of tools", c.File, textfile.Line(text, offsetOf(err)), jsonreply.Explain(err))
 	}
-	rules := newRuleBook(c.ToolRules, c.Tools)
+	rules := ruleBook{c.ToolRules, c.Tools}
+	var names []string
 	for i, d := range definitions {
 		d = *cmp.Or(d.Function, &d)
 		tool := ToolConfig{
@@ -62,9 +63,13 @@ func (c ToolFileConfig) load() (loaded []ToolConfig, _ error) {
 			return nil, fmt.Errorf("%s: tool %d (%s): %w", c.File, i+1, d.Name, err)
 		}
 		tool.ToolRules = rules.of(d.Name, tool.Parameters.Schema)
-		loaded = append(loaded, tool)
+		built, err := tool.build()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.File, err)
+		}
+		loaded, names = append(loaded, built), append(names, d.Name)
 	}
-	if err := rules.unused(); err != nil {
+	if err := cmp.Or(rules.checkNames(names), rules.checkShared(loaded)); err != nil {
 		return nil, fmt.Errorf("%s %w", c.File, err)
 	}
 	return loaded, nil
