@@ -23,8 +23,8 @@ func openAt(t *testing.T, data string) site {
 	return site{svc, t, devtools.NewDashboard(t.Context(), svc, devtools.Config{})}
 }
 
-func (s site) signIn(key string, headers ...string) (cookie string) {
-	cookie, _, _ = strings.Cut(s.send("POST /sign-in", "key="+key, headers...).Header().Get("Set-Cookie"), ";")
+func (s site) signIn() (cookie string) {
+	cookie, _, _ = strings.Cut(s.send("POST /sign-in", "key=acme-key").Header().Get("Set-Cookie"), ";")
 	return cookie
 }
 
@@ -37,7 +37,7 @@ func TestSigningOutEndsTheSessionInEveryProcess(t *testing.T) {
 	var ended, kept string
 	t.Run("at once", func(t *testing.T) {
 		first, second := openAt(t, data), openAt(t, data)
-		ended, kept = first.signIn("acme-key"), first.signIn("acme-key")
+		ended, kept = first.signIn(), first.signIn()
 		want.Equal(t, "before", second.admits(ended), true)
 		for range 2 {
 			want.Equal(t, "signing out", first.send("POST /sign-out", "", "Cookie", ended).Code, http.StatusSeeOther)
@@ -56,7 +56,7 @@ func TestAnOpenWindowShowsNothingNewOnceItsSessionHasEnded(t *testing.T) {
 			data := t.TempDir()
 			s, other := openAt(t, data), httptest.NewServer(openAt(t, data).dashboard)
 			defer other.Close()
-			cookie := s.signIn("acme-key")
+			cookie := s.signIn()
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, other.URL+"/plans", nil)
 			want.NoError(t, err)
 			request.Header = http.Header{"Cookie": {cookie}, "Accept": {"text/event-stream"}}
@@ -79,7 +79,7 @@ func TestAnOpenWindowShowsNothingNewOnceItsSessionHasEnded(t *testing.T) {
 
 func TestASignOutThatCannotBeStoredSaysSo(t *testing.T) {
 	s := openAt(t, t.TempDir())
-	cookie := s.signIn("acme-key")
+	cookie := s.signIn()
 	want.NoError(t, s.Bus().Close())
 	response := s.send("POST /sign-out", "", "Cookie", cookie)
 	want.Equal(t, "status", response.Code, http.StatusServiceUnavailable)

@@ -47,7 +47,8 @@ type slot struct {
 	released chan struct{}
 }
 
-type turn = iter.Seq2[runtime.Event, error]
+// Turn runs when it is ranged over.
+type Turn = iter.Seq2[runtime.Event, error]
 
 // New returns a controller with no turns running.
 func New(limits Limits) (*Controller, error) {
@@ -74,18 +75,18 @@ func WithClient(ctx context.Context, client string) context.Context {
 func (c *Controller) MaxActive() int { return c.maxActive }
 
 // allow counts a request against its user and its client, or against neither.
-// A client's requests that name no user count as one user's.
+// A guest is known by their conversation, and a client's requests that name neither count as one user's.
 func (c *Controller) allow(ctx context.Context) error {
 	if len(c.active) >= c.maxActive {
 		return &OverloadError{fmt.Errorf("%w: the limit is %d (limits.active_turns)", ErrBusy, c.maxActive), time.Second}
 	}
 	scope := journal.ScopeOf(ctx)
 	client, _ := ctx.Value(clientKey{}).(string)
-	user, who := "", "from this user"
+	var user, who string
 	if scope.User != "" {
-		user = journal.Hash(scope.Tenant, scope.User)
+		user, who = journal.Hash(scope.Tenant, scope.User), "from this user"
 	} else if client != "" {
-		user, who = journal.Hash(scope.Tenant, "", client), "with no user id"
+		user, who = journal.Hash(scope.Tenant, client, scope.Conversation), "with no user id"
 	}
 	if err := cmp.Or(c.users.check(user, who), c.clients.check(client, "from this key or address")); err != nil {
 		return err
@@ -103,7 +104,7 @@ func (c *Controller) Check(ctx context.Context) error {
 }
 
 // Admit returns a turn that holds a slot until it has run, or ctx ends.
-func (c *Controller) Admit(ctx context.Context, start func(context.Context) turn) (turn, error) {
+func (c *Controller) Admit(ctx context.Context, start func(context.Context) Turn) (Turn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.allow(ctx); err != nil {
