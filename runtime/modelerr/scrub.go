@@ -20,8 +20,8 @@ var (
 // Scrub returns a message without the key or the credentials in a URL, and only up to where it starts
 // to quote the model or one of the private texts. With an empty key, whatever looks like one goes.
 func Scrub(message, key string, private ...string) string {
-	const maxLength, telltale = 500, 16
-	text := inAddress.ReplaceAllString(message, "$1")
+	const maxLength, maxRead, telltale = 500, 64 << 10, 16
+	text := inAddress.ReplaceAllString(message[:min(len(message), maxRead)], "$1")
 	if key == "" {
 		text = randomWord.ReplaceAllStringFunc(labelledKey.ReplaceAllString(text, "$1[key]"), func(word string) string {
 			if strings.ContainsAny(word, "0123456789") || strings.HasPrefix(word, "AIza") {
@@ -37,7 +37,7 @@ func Scrub(message, key string, private ...string) string {
 	}
 	text = maskedKey.ReplaceAllString(text, "[key]")
 	end := min(len(text), maxLength)
-	if strings.Contains(text, "</think") { // the thought may have begun anywhere before
+	if strings.Contains(message, "</think") { // the thought may have begun anywhere before
 		end = min(end, max(strings.IndexByte(text, ':'), 0))
 	}
 	if at := quotation.FindStringIndex(text); at != nil {

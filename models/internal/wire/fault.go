@@ -90,7 +90,9 @@ func (f *Fault) readField(name string, c *Cursor, depth int) {
 	}
 }
 
-func (f *Fault) words() string { return strings.ToLower(f.codes + " " + f.Message) }
+func (f *Fault) words() string {
+	return strings.ToLower(f.codes + " " + f.Message[:min(len(f.Message), maxErrorBody)])
+}
 
 func (f *Fault) names(terms ...string) bool {
 	words := f.words()
