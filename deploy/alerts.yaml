@@ -34,6 +34,22 @@ groups:
           summary: "{{ $labels.instance }} cannot read its store."
           description: Stateless chat goes on, but plans are not saved and tools that write are refused. Check NATS.
 
+      - alert: DeputyStoreFull
+        expr: deputy_degraded{part="store"} == 1 and ignoring (part) deputy_store_up == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} can read its store, but not write to it."
+          description: New messages and plans are refused. Free some disk, erase data, or set retention.
+
+      - alert: DeputyChatwootFailing
+        expr: deputy_degraded{part="chatwoot"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot send replies to Chatwoot."
+          description: Customers get no answer. The dashboard's /conversations gives the cause, which is often a wrong access token.
+
       - alert: DeputyStepOutcomeUnknown
         expr: max(deputy_executions_waiting{reason="resolution"}) > 0
         for: 15m

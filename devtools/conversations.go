@@ -9,18 +9,21 @@ import (
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
+	"github.com/deputy/deputy/service/traces"
 )
 
 func pausedChores(page memory.Page) (chores []chore) {
 	for _, c := range page.Conversations {
-		if c.Takeover == nil {
-			continue // it has just been given back
+		next := chore{Path: conversationPath(c.ID, c.User), Kind: "Conversation", User: c.User, Since: c.UpdatedAt}
+		switch {
+		case c.Delay != nil:
+			next.Title, next.Action, next.Since = c.Delay.Cause, "retrying", c.Delay.Since
+		case c.Takeover.By == memory.ByBot:
+			next.Title, next.Action = cmp.Or(c.Takeover.Summary, c.ID), "take over"
+		default:
+			next.Title, next.Action = cmp.Or(c.Takeover.Summary, c.ID), "with staff"
 		}
-		action := "with staff"
-		if c.Takeover.By == memory.ByBot {
-			action = "take over"
-		}
-		chores = append(chores, chore{conversationPath(c.ID, c.User), cmp.Or(c.Takeover.Summary, c.ID), "Conversation", c.User, action, c.UpdatedAt})
+		chores = append(chores, next)
 	}
 	return chores
 }
@@ -36,14 +39,21 @@ type pausedPage struct {
 }
 
 func (d *dashboard) paused(r *http.Request) (pausedPage, error) {
-	found, err := d.svc.Conversations().List(r.Context(), memory.Query{Paused: true, Cursor: r.FormValue("cursor")})
+	found, err := d.svc.Conversations().List(r.Context(), memory.Query{Paused: true, Delayed: true, Cursor: r.FormValue("cursor")})
 	return pausedPage{pausedChores(found), found.Next}, err
 }
 
 type conversationPage struct {
 	memory.Conversation
 	ID, User string
-	Earlier  int // how many messages are not shown
+	Lines    []line
+	Earlier  int // how many lines are not shown
+}
+
+// line is a message that the customer wrote or read. The last of a run has that run's trace.
+type line struct {
+	memory.Entry
+	Trace string
 }
 
 func inConversation(r *http.Request) context.Context {
@@ -53,13 +63,23 @@ func inConversation(r *http.Request) context.Context {
 }
 
 func (d *dashboard) conversation(r *http.Request) (conversationPage, error) {
-	stored, err := d.svc.Conversation(inConversation(r))
-	said := slices.DeleteFunc(slices.Clone(stored.Entries), func(e memory.Entry) bool {
-		return e.CallID != "" || e.Text == "" && len(e.Images) == 0
-	})
-	earlier := max(len(said)-turnsPerPage, 0)
-	stored.Entries = said[earlier:]
-	return conversationPage{stored, r.FormValue("id"), r.FormValue("user"), earlier}, err
+	return d.transcript(inConversation(r))
+}
+
+func (d *dashboard) transcript(ctx context.Context) (page conversationPage, err error) {
+	scope := journal.ScopeOf(ctx)
+	page.ID, page.User = scope.Conversation, scope.User
+	page.Conversation, err = d.svc.Conversation(ctx)
+	said := slices.DeleteFunc(page.Entries, func(e memory.Entry) bool { return e.CallID != "" || e.Text == "" && !e.HasAttachments() })
+	page.Entries, page.Earlier = nil, max(len(said)-turnsPerPage, 0)
+	for i := page.Earlier; i < len(said); i++ {
+		next := line{Entry: said[i]}
+		if run := said[i].Run; run != "" && (i+1 == len(said) || said[i+1].Run != run) {
+			next.Trace = traces.ID(scope, run)
+		}
+		page.Lines = append(page.Lines, next)
+	}
+	return page, err
 }
 
 func (d *dashboard) resume(r *http.Request) (string, error) {

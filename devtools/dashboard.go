@@ -85,7 +85,7 @@ func (d *dashboard) routes() http.Handler {
 		"GET /runs/{id}/{span}/request": d.exportRequest,
 
 		"GET /playground":                 d.newConversation,
-		"GET /playground/{conversation}":  d.live(view(d.playground), "playground", playgroundStream, bus.TraceStream, plans.Stream),
+		"GET /playground/{conversation}":  d.live(view(d.playground), "playground", memory.ConversationStream, bus.TraceStream, plans.Stream),
 		"POST /playground/{conversation}": d.action(d.say),
 
 		"GET /plans":      d.live(view(d.planList), "plans", plans.Stream),

@@ -2,12 +2,14 @@ package devtools
 
 import (
 	"context"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/service"
 	"github.com/deputy/deputy/service/traces"
 )
 
@@ -62,6 +64,26 @@ func (m *Metrics) CountDrops(observer string, dropped func() int64) {
 		Name: "deputy_events_dropped_total", Help: "Events that were dropped so as not to slow a run.",
 		ConstLabels: prometheus.Labels{"observer": observer},
 	}, func() float64 { return float64(dropped()) })
+}
+
+// watchHealth adds a gauge for each part that /readyz reports on.
+func (m *Metrics) watchHealth(svc *service.Service) {
+	parts := []string{"store"}
+	if svc.Chatwoot() != nil {
+		parts = append(parts, "chatwoot")
+	}
+	for _, part := range parts {
+		promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "deputy_degraded", Help: "Whether a part that this process needs does not work.", ConstLabels: prometheus.Labels{"part": part},
+		}, func() float64 {
+			ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+			defer cancel()
+			if slices.Contains(svc.Degraded(ctx), part) {
+				return 1
+			}
+			return 0
+		})
+	}
 }
 
 func (m *Metrics) observe(_ context.Context, e runtime.Event) {

@@ -33,6 +33,7 @@ func (m *Metrics) Watch(svc *service.Service) {
 	s.parts = []prometheus.Collector{s.up, s.waiting, s.blocked, s.planEvents, s.replans, s.steps, s.executions}
 	m.registry.MustRegister(s)
 	m.CountDrops("traces", svc.Recorder().Dropped)
+	m.watchHealth(svc)
 }
 
 var (

@@ -7,77 +7,86 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
-	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/service"
 	"github.com/deputy/deputy/service/traces"
 )
 
 const (
-	playgroundStream = "playground"
-	maxIDBytes       = 256
+	maxIDBytes   = 256
+	chatsPerPage = 8
 )
 
-// exchange is one stored turn of a playground conversation.
-type exchange struct {
-	Question string            `json:"question"`
-	Answer   string            `json:"answer"`
-	Messages []runtime.Message `json:"messages"` // what the run added to the history
-	Trace    string            `json:"trace"`
-	Error    string            `json:"error,omitzero"`
-}
-
-// playgroundScope is that of a customer: the conversation in the path, of the user in the query.
+// playgroundScope is the operator's, narrowed to the conversation in the path and to the user in the query, if there is one.
 func playgroundScope(r *http.Request) journal.Scope {
-	return journal.Scope{Tenant: journal.ScopeOf(r.Context()).Tenant, User: r.URL.Query().Get("user"), Conversation: r.PathValue("conversation")}
+	scope := journal.ScopeOf(r.Context())
+	scope.User, scope.Conversation = r.URL.Query().Get("user"), r.PathValue("conversation")
+	return scope
 }
 
-func playgroundKey(r *http.Request) journal.Key { return playgroundScope(r).Key(playgroundStream, "") }
+func playgroundKey(r *http.Request) journal.Key {
+	return playgroundScope(r).Key(memory.ConversationStream, "")
+}
 
-func playgroundPath(conversation, user string) string {
+// customer is whom a playground speaks as. A page's address lacks the user who was typed in with the first message.
+func (d *dashboard) customer(r *http.Request) (journal.Scope, error) {
+	scope, err := d.svc.Conversations().Locate(journal.WithScope(r.Context(), playgroundScope(r)))
+	scope.Operator = false
+	return scope, err
+}
+
+func playgroundPath(conversation, parameter, user string) string {
 	path := "playground/" + url.PathEscape(conversation)
 	if user != "" {
-		path += "?user=" + url.QueryEscape(user)
+		path += "?" + parameter + "=" + url.QueryEscape(user)
 	}
 	return path
 }
 
 func (d *dashboard) newConversation(w http.ResponseWriter, r *http.Request) error {
 	conversation := "playground-" + strings.ToLower(rand.Text()[:10])
-	http.Redirect(w, r, d.base+playgroundPath(conversation, strings.TrimSpace(r.FormValue("user"))), http.StatusSeeOther)
+	http.Redirect(w, r, d.base+playgroundPath(conversation, "as", strings.TrimSpace(r.FormValue("user"))), http.StatusSeeOther)
 	return nil
 }
 
 type playgroundPage struct {
-	journal.Scope
-	HasModel  bool
-	Exchanges []exchange
-	Draft     *exchange // the turn being answered
-	Plan      *planView
-	Trace     *waterfall
+	conversationPage
+	HasModel bool
+	// Self is the page's own address, and Suggested the user that it offers until the first message.
+	Self, Suggested string
+	Draft           string
+	Plan            *planView
+	Trace           *waterfall
+	Chats           []chat
+	OlderChats      string
 }
 
-func (d *dashboard) playground(r *http.Request) (page playgroundPage, err error) {
-	page = playgroundPage{Scope: playgroundScope(r), HasModel: d.svc.Planner() != nil}
-	ctx := journal.WithScope(r.Context(), page.Scope)
-	draft, position := d.drafts.get(playgroundKey(r))
-	if page.Exchanges, _, err = d.exchanges(r); err != nil {
+// chat is an earlier conversation of the playground.
+type chat struct {
+	memory.Summary
+	Path, Title string
+}
+
+func (d *dashboard) playground(r *http.Request) (page playgroundPage, _ error) {
+	page.HasModel, page.Suggested, page.Draft = d.svc.Planner() != nil, r.FormValue("as"), d.drafts.get(playgroundKey(r))
+	page.Self = playgroundPath(r.PathValue("conversation"), "user", r.URL.Query().Get("user"))
+	scope, err := d.customer(r)
+	if err != nil {
 		return page, err
 	}
-	var newest exchange
-	if position > len(page.Exchanges) {
-		page.Draft, newest = &draft, draft
-	} else if len(page.Exchanges) > 0 {
-		newest = page.Exchanges[len(page.Exchanges)-1]
-	}
-	if trace, err := d.traces.Get(ctx, newest.Trace); err == nil {
-		page.Trace = new(newWaterfall(trace))
-	} else if !errors.Is(err, journal.ErrNotFound) {
+	ctx := journal.WithScope(r.Context(), scope)
+	if page.conversationPage, err = d.transcript(ctx); err != nil && !errors.Is(err, journal.ErrNotFound) {
+		return page, err
+	} else if page.Trace, err = d.lastTurn(ctx); err != nil {
+		return page, err
+	} else if page.Chats, page.OlderChats, err = d.chats(r); err != nil {
 		return page, err
 	}
 	plan, err := d.svc.Plans().OfConversation(ctx)
@@ -88,129 +97,61 @@ func (d *dashboard) playground(r *http.Request) (page playgroundPage, err error)
 	return page, err
 }
 
-func (d *dashboard) exchanges(r *http.Request) (all []exchange, head journal.Record, _ error) {
-	for record, err := range d.svc.Bus().Read(r.Context(), playgroundKey(r), 0) {
-		var next exchange
-		if err == nil {
-			err = record.Decode(&next)
-		}
-		if err != nil {
-			return nil, head, err
-		}
-		all, head = append(all, next), record
+// lastTurn returns the newest trace of the context's conversation, if it has one.
+func (d *dashboard) lastTurn(ctx context.Context) (*waterfall, error) {
+	runs, _, err := d.traces.List(ctx, traces.Query{Conversation: journal.ScopeOf(ctx).Conversation})
+	at := slices.IndexFunc(runs, func(run traces.Summary) bool { return !run.InExecution })
+	if at < 0 {
+		return nil, err
 	}
-	return all, head, nil
+	trace, err := d.traces.Get(ctx, runs[at].ID)
+	if errors.Is(err, journal.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return new(newWaterfall(trace)), nil
 }
 
-// say answers a message. The turn goes on if the operator leaves the page, perhaps to watch its trace.
+func (d *dashboard) chats(r *http.Request) (chats []chat, next string, _ error) {
+	found, err := d.svc.Conversations().List(r.Context(), memory.Query{Trial: true, Limit: chatsPerPage, Cursor: r.FormValue("cursor")})
+	for _, summary := range found.Conversations {
+		scope := journal.Scope{Tenant: journal.ScopeOf(r.Context()).Tenant, User: summary.User, Conversation: summary.ID}
+		stored, err := d.svc.Conversation(journal.WithScope(r.Context(), scope))
+		if err != nil && !errors.Is(err, journal.ErrNotFound) {
+			return nil, "", err
+		} else if at := slices.IndexFunc(stored.Entries, func(e memory.Entry) bool { return e.Role == runtime.RoleUser }); at >= 0 {
+			chats = append(chats, chat{summary, playgroundPath(summary.ID, "user", summary.User), stored.Entries[at].Text})
+		}
+	}
+	return chats, found.Next, err
+}
+
+// say sends a customer's message, and shows the reply as it is written.
 func (d *dashboard) say(r *http.Request) (string, error) {
-	scope, key := playgroundScope(r), playgroundKey(r)
-	question := valid(strings.ReplaceAll(strings.TrimSpace(r.PostFormValue("message")), "\r\n", "\n"))
-	if ids := scope.User + scope.Conversation; question == "" || len(ids) > maxIDBytes || !utf8.ValidString(ids) {
+	scope, err := d.customer(r)
+	if err != nil {
+		return "", err
+	} else if scope.User == "" {
+		scope.User = strings.TrimSpace(r.PostFormValue("user"))
+	}
+	post := memory.Post{Text: strings.ReplaceAll(strings.TrimSpace(r.PostFormValue("message")), "\r\n", "\n"), Trial: true}
+	if ids := scope.User + scope.Conversation; post.Text == "" || len(ids) > maxIDBytes || !utf8.ValidString(ids) {
 		return "", fmt.Errorf("%w message: it needs text, and a user and conversation of at most %d bytes of UTF-8", journal.ErrInvalid, maxIDBytes)
+	} else if d.svc.Planner() == nil {
+		return "", service.ErrNoModel
 	}
-	earlier, head, err := d.exchanges(r)
-	if err != nil {
-		return "", err
-	}
-	var history []runtime.Message
-	for _, e := range earlier {
-		history = append(append(history, runtime.User(e.Question)), e.Messages...)
-	}
-	now := exchange{Question: question}
-	if !d.drafts.begin(key, now, len(earlier)+1) {
-		return "", &plans.ConflictError{Reason: "the last message is still being answered"}
-	}
-	defer d.drafts.end(key)
-	ctx := journal.WithScope(context.WithoutCancel(r.Context()), scope)
-	turn, err := d.svc.Chat(plans.WithAuthor(ctx, planner.Name), append(history, runtime.User(question))...)
-	if err != nil {
-		return "", err
-	}
-	var answer strings.Builder
-	for event, err := range turn {
-		switch {
-		case errors.Is(err, context.Canceled):
-			return "", err // by an erasure, which the turn must not outlast
-		case err != nil:
-			now.Error = valid(err.Error())
-		case now.Trace == "":
-			now.Trace = traces.ID(scope, event.Root)
-		case event.Kind == runtime.RunEnd:
-			now.Messages = event.Result.Messages
-		}
-		answer.WriteString(event.Text)
-		now.Answer = answer.String()
-		d.drafts.update(key, now)
-	}
-	now.Answer = valid(now.Answer)
-	record, err := journal.NewRecord("playground:turn", now)
-	if record.Key = key; err == nil {
-		_, err = d.svc.Bus().Append(ctx, head, record)
-	}
-	return playgroundPath(scope.Conversation, scope.User), err
-}
-
-// drafts holds the answers that are being written. They are not stored, so pages are told of them directly.
-type drafts struct {
-	mu    sync.Mutex
-	open  map[journal.Key]*draft
-	bells map[chan<- struct{}]journal.Key
-}
-
-type draft struct {
-	exchange
-	position int // that it will have in its conversation
-}
-
-func (d *drafts) get(key journal.Key) (_ exchange, position int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if found := d.open[key]; found != nil {
-		return found.exchange, found.position
-	}
-	return exchange{}, 0
-}
-
-func (d *drafts) begin(key journal.Key, e exchange, position int) (begun bool) {
-	d.change(key, func() {
-		if begun = d.open[key] == nil; begun {
-			d.open[key] = &draft{e, position}
-		}
-	})
-	return begun
-}
-
-func (d *drafts) update(key journal.Key, e exchange) {
-	d.change(key, func() { d.open[key].exchange = e })
-}
-func (d *drafts) end(key journal.Key) { d.change(key, func() { delete(d.open, key) }) }
-
-func (d *drafts) change(key journal.Key, change func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	change()
-	for bell, watched := range d.bells {
-		if watched == key {
-			select {
-			case bell <- struct{}{}:
-			default:
+	// Nothing of the operator's request may reach the turn, which also goes on if they leave the page.
+	ctx, key, text := journal.WithScope(context.Background(), scope), playgroundKey(r), ""
+	defer d.drafts.set(key, "")
+	return playgroundPath(scope.Conversation, "user", scope.User), d.svc.Conversations().Attend(ctx, func() error {
+		_, err := d.svc.Send(ctx, post, func(draft service.Draft) {
+			if draft.Reset {
+				text = ""
 			}
-		}
-	}
-}
-
-func (d *drafts) notify(key journal.Key, bell chan<- struct{}) (stop func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.bells[bell] = key
-	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.bells, bell)
-	}
-}
-
-func newDrafts() *drafts {
-	return &drafts{open: map[journal.Key]*draft{}, bells: map[chan<- struct{}]journal.Key{}}
+			text += draft.Text
+			d.drafts.set(key, text)
+		})
+		return err
+	})
 }

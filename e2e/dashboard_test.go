@@ -112,6 +112,24 @@ func TestE2EAnAnswerShowsWhileItIsBeingWritten(t *testing.T) {
 	want.Equal(t, "the next message", b.eval("message.value.trim()"), "half typed")
 }
 
+func TestE2EThePlaygroundSpeaksAsTheTypedUserAndReopensItsChats(t *testing.T) {
+	server, b := serve(t, "--config", shopConfig(t, shopModel)), newBrowser(t)
+	b.watch(server.url + "/playground")
+	b.press("#user", "ann")
+	b.say("Create a rollout plan.")
+	b.see("#speaker", "as ann")
+	b.see("#plan", "five on Friday")
+	b.say("Change the plan: not on a Friday.")
+	b.see("#plan", "five on Tuesday")
+	b.notReloaded()
+
+	b.click("#new")
+	b.see("#log", "Talk to the agent")
+	b.await(`document.querySelector("#user").value`, "ann")
+	b.click("#chats .row-link")
+	b.see("#log", "not on a Friday")
+}
+
 func TestE2EAnExecutionIsApprovedResolvedAndCancelled(t *testing.T) {
 	server, b := serve(t, "--config", shopConfig(t, shopModel)), newBrowser(t)
 	refund := `{"goal":"Refund order A7","steps":` + refundSteps + `}`

@@ -64,7 +64,7 @@ func TestE2EChatGoesOnWithoutNATS(t *testing.T) {
 func TestE2EAcceptedWorkWaitsForTheModel(t *testing.T) {
 	shared := &actions{keys: map[string][]string{}}
 	model, tool := startUpstream(t, shared), startUpstream(t, shared)
-	p := serveWith(t, model, tool, "support: {patience: 1m}\n") // after that, staff would get the conversations
+	p := serveWith(t, model, tool, "support: {patience: 1m}\n") // so that no transcript holds the fallback
 	load := startTraffic(t, shared, p)
 
 	model.stop()
