@@ -43,6 +43,8 @@ type Config struct {
 	// It never gets more than a quarter of the store's size limit.
 	TraceBytes int64
 	TraceAge   time.Duration
+	// KeepTraceCaps leaves the caps of an existing trace stream alone until [Bus.CapTraces], as does setting neither.
+	KeepTraceCaps bool
 
 	// Transport takes the place of URL, and is closed with the bus. Package embedded sets it.
 	Transport Transport
@@ -65,6 +67,10 @@ type Bus struct {
 	js        jetstream.JetStream
 	link      *link
 	tracer    *tracer
+	erasures  *erasures
+	limits    jetstream.AccountLimits
+	full      atomic.Bool
+	watchers  sync.WaitGroup
 	ensured   sync.Map // stream name → struct{}
 	gates     sync.Map // gateID → *gate
 	consumers sync.Map // queueID → jetstream.Consumer
@@ -72,7 +78,10 @@ type Bus struct {
 	closeOnce sync.Once
 }
 
-var _ journal.Queue = (*Bus)(nil)
+var (
+	_ journal.Queue      = (*Bus)(nil)
+	_ journal.ErasureLog = (*Bus)(nil)
+)
 
 var namespacePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
@@ -83,6 +92,7 @@ func Connect(ctx context.Context, config Config) (*Bus, error) {
 		return nil, err
 	}
 	b := &Bus{config: config, link: newLink()}
+	b.erasures = newErasures(b)
 	var err error
 	if b.conn, err = nats.Connect(config.URL, b.options()...); err != nil {
 		return nil, fmt.Errorf("%w: connect to NATS: %w", journal.ErrUnavailable, withoutURL(err))
@@ -115,7 +125,10 @@ func (b *Bus) options() []nats.Option {
 		nats.ReconnectBufSize(-1), // a write that was reported as failed must not go out later
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Debug("NATS connection", "error", err) }),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { b.link.drop() }),
-		nats.ReconnectHandler(func(*nats.Conn) { b.link.restore() }),
+		nats.ReconnectHandler(func(*nats.Conn) {
+			b.link.restore()
+			b.erasures.signal() // the process that was lost may have left one unfinished
+		}),
 	}
 	c := b.config
 	if c.Transport != nil {
@@ -154,15 +167,11 @@ func (b *Bus) start(ctx context.Context) (err error) {
 	if b.conn.ConnectedClusterName() != "" {
 		b.config.Replicas = cmp.Or(b.config.Replicas, 3)
 	}
-	b.config.TraceAge = cmp.Or(b.config.TraceAge, 7*24*time.Hour)
-	b.config.TraceBytes = cmp.Or(b.config.TraceBytes, 256<<20)
-	capacity := account.Limits.MaxStore
-	if b.config.Transport != nil {
-		capacity = b.config.Transport.Capacity()
+	b.limits = b.tierOf(account).Limits
+	if err := b.erasures.start(ctx); err != nil {
+		return err
 	}
-	if capacity > 0 {
-		b.config.TraceBytes = min(b.config.TraceBytes, capacity/4)
-	}
+	b.watchUsage(account)
 	b.tracer = startTracer(b)
 	return nil
 }
@@ -178,6 +187,7 @@ func (b *Bus) Close() (err error) {
 	b.closeOnce.Do(func() {
 		b.tracer.stop()
 		b.link.close()
+		b.watchers.Wait()
 		b.conn.Close()
 		if b.config.Transport != nil {
 			err = b.config.Transport.Close()

@@ -109,7 +109,7 @@ func (b *Bus) awaitAnswer(stream string) {
 	defer b.link.silent.Delete(stream)
 	for ticks := time.Tick(250 * time.Millisecond); b.link.open.Err() == nil; <-ticks {
 		ctx, cancel := context.WithTimeout(b.link.open, time.Second)
-		_, err := b.askLeader(ctx, stream, getRequest{Seq: math.MaxInt64})
+		_, err := b.askLeader(ctx, stream, apiRequest{Seq: math.MaxInt64})
 		if cancel(); !passing(err) {
 			return
 		}
@@ -160,6 +160,7 @@ const (
 	codeSequenceNotFound  jetstream.ErrorCode = 10043
 	codeStorageReserved   jetstream.ErrorCode = 10047
 	codeDeleteFailed      jetstream.ErrorCode = 10057
+	codeStoreFailed       jetstream.ErrorCode = 10077
 	codeStreamOffline     jetstream.ErrorCode = 10118
 	codeSequenceContended jetstream.ErrorCode = 10164
 )
@@ -186,15 +187,6 @@ func passing(err error) bool {
 	}
 	_, broken := errors.AsType[*net.OpError](err)
 	return broken || errors.Is(err, io.ErrClosedPipe)
-}
-
-// asFull marks the errors that mean there is no room.
-func asFull(err error) error {
-	switch codeOf(err) {
-	case codeAccountFull, codeServerFull, codeStorageReserved:
-		return fmt.Errorf("%w: erase data or raise its size limit (%w)", journal.ErrFull, err)
-	}
-	return err
 }
 
 // withoutURL keeps a malformed URL, which may hold a password, out of an error.

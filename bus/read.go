@@ -6,12 +6,9 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/deputy/deputy/journal"
 )
@@ -29,133 +26,19 @@ const (
 	pollGap    = 5 * time.Millisecond
 )
 
-type getRequest struct {
-	Seq      uint64 `json:"seq,omitzero"`
-	LastFor  string `json:"last_by_subj,omitzero"`
-	NextFor  string `json:"next_by_subj,omitzero"`
-	Batch    int    `json:"batch,omitzero"`
-	MaxBytes int    `json:"max_bytes,omitzero"`
-}
-
-type apiReply struct {
-	Error   *jetstream.APIError `json:"error"`
-	Message struct {
-		Seq  uint64 `json:"seq"`
-		Data []byte `json:"data"`
-	} `json:"message"`
-}
-
-func (b *Bus) request(ctx context.Context, verb, stream string, request getRequest) (*nats.Msg, error) {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
-	return b.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+verb+"."+b.streamName(stream), body)
-}
-
-// call makes a JetStream request itself, because the client library would send it to any replica.
-func (b *Bus) call(ctx context.Context, verb, stream string, request getRequest) (reply apiReply, err error) {
-	msg, err := b.request(ctx, verb, stream, request)
-	if err != nil {
-		return reply, err
-	}
-	if err := json.Unmarshal(msg.Data, &reply); err != nil {
-		return reply, err
-	}
-	if reply.Error != nil {
-		return reply, reply.Error
-	}
-	return reply, nil
-}
-
-// askLeader returns a zero record if there is none.
-func (b *Bus) askLeader(ctx context.Context, stream string, request getRequest) (journal.Record, error) {
-	if b.config.Transport != nil {
-		// The only replica is the leader, and a direct get costs it much less. It has no answer for a missing stream.
-		switch msg, err := b.request(ctx, "DIRECT.GET", stream, request); {
-		case errors.Is(err, nats.ErrNoResponders):
-		case err != nil:
-			return journal.Record{}, err
-		case len(msg.Data) > 0:
-			return parseDirect(msg)
-		case msg.Header.Get("Status") == "404":
-			return journal.Record{}, nil
-		}
-	}
-	reply, err := b.call(ctx, "STREAM.MSG.GET", stream, request)
-	if code := codeOf(err); code == jetstream.JSErrCodeMessageNotFound || code == jetstream.JSErrCodeStreamNotFound {
-		return journal.Record{}, nil
-	} else if err != nil {
-		return journal.Record{}, err
-	}
-	return journal.ParseEvent(reply.Message.Data, reply.Message.Seq)
-}
-
-func (b *Bus) fromLeader(ctx context.Context, stream string, request getRequest) (journal.Record, error) {
-	return queued(ctx, b, gateID{stream: stream}, func(ctx context.Context) (journal.Record, error) { return b.askLeader(ctx, stream, request) })
-}
-
-// fromReplica sends the requests together, and returns the records that came back.
-func (b *Bus) fromReplica(ctx context.Context, stream string, requests ...getRequest) ([]journal.Record, error) {
-	return queued(ctx, b, gateID{stream: stream}, func(ctx context.Context) ([]journal.Record, error) {
-		// The library's own inbox channel holds 65,536 entries, which is slow to allocate.
-		replies := make(chan *nats.Msg, len(requests)+requests[0].Batch)
-		inbox, err := b.conn.ChanSubscribe(b.conn.NewInbox(), replies)
-		if err != nil {
-			return nil, err
-		}
-		defer inbox.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-		for _, request := range requests {
-			body, err := json.Marshal(request)
-			if err != nil {
-				return nil, err
-			}
-			if err := b.conn.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+b.streamName(stream), inbox.Subject, body); err != nil {
-				return nil, err
-			}
-		}
-		return receive(ctx, replies, len(requests), requests[0].Batch > 0)
-	})
-}
-
-// receive reads the answers to some requests. A batch ends with a status, and a single get with its one reply.
-func receive(ctx context.Context, replies <-chan *nats.Msg, unanswered int, batched bool) (records []journal.Record, err error) {
-	for unanswered > 0 {
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case msg := <-replies:
-			isStatus := len(msg.Data) == 0
-			if isStatus || !batched {
-				unanswered--
-			}
-			if isStatus {
-				continue
-			}
-			record, err := parseDirect(msg)
-			if err != nil {
-				return nil, err
-			}
-			records = append(records, record)
-		}
-	}
-	return records, nil
-}
-
-func parseDirect(msg *nats.Msg) (journal.Record, error) {
-	seq, err := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
-	if err != nil {
-		return journal.Record{}, err
-	}
-	return journal.ParseEvent(msg.Data, seq)
-}
-
 // Head implements [journal.Log].
 func (b *Bus) Head(ctx context.Context, key journal.Key) (journal.Record, error) {
 	if err := key.Check(); err != nil {
 		return journal.Record{}, err
 	}
-	return b.fromLeader(ctx, key.Stream, getRequest{LastFor: b.filter(key)})
+	found, err := b.erasures.visible(ctx, func() ([]message, error) {
+		head, err := b.fromLeader(ctx, key.Stream, apiRequest{LastFor: b.filter(key)})
+		return []message{head}, err
+	})
+	if err != nil {
+		return journal.Record{}, err
+	}
+	return (&decoder{bus: b, stream: key.Stream}).decode(ctx, found[0])
 }
 
 // Last implements [journal.Log].
@@ -163,15 +46,8 @@ func (b *Bus) Last(ctx context.Context, stream string) (uint64, error) {
 	if err := (journal.Key{Stream: stream}).CheckPattern(); err != nil {
 		return 0, err
 	}
-	return retryOn(ctx, b, stream, func(ctx context.Context) (uint64, error) {
-		found, err := b.js.Stream(ctx, b.streamName(stream))
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			return 0, nil
-		} else if err != nil {
-			return 0, err
-		}
-		return found.CachedInfo().State.LastSeq, nil
-	})
+	info, err := b.info(ctx, stream)
+	return info.State.LastSeq, err
 }
 
 // Get implements [journal.Log].
@@ -179,26 +55,16 @@ func (b *Bus) Get(ctx context.Context, stream string, seqs ...uint64) ([]journal
 	if err := (journal.Key{Stream: stream}).CheckPattern(); err != nil {
 		return nil, err
 	}
-	records := make([]journal.Record, 0, len(seqs))
+	records, decoder := make([]journal.Record, 0, len(seqs)), decoder{bus: b, stream: stream}
 	for chunk := range slices.Chunk(seqs, getsInFlight) {
-		requests := make([]getRequest, len(chunk))
-		for i, seq := range chunk {
-			requests[i].Seq = seq
-		}
-		found, err := b.fromReplica(ctx, stream, requests...)
+		found, err := b.erasures.visible(ctx, func() ([]message, error) { return b.getSome(ctx, stream, chunk) })
 		if err != nil {
 			return nil, err
 		}
-		for _, request := range requests {
-			var record journal.Record
-			if i := slices.IndexFunc(found, func(r journal.Record) bool { return r.Seq == request.Seq }); i >= 0 {
-				record = found[i]
-			} else if request.Seq != 0 {
-				if record, err = b.fromLeader(ctx, stream, request); err != nil {
-					return nil, err
-				}
-			}
-			if record.Seq != 0 {
+		for _, m := range found {
+			if record, err := decoder.decode(ctx, m); err != nil {
+				return nil, err
+			} else if record.Seq != 0 {
 				records = append(records, record)
 			}
 		}
@@ -206,52 +72,71 @@ func (b *Bus) Get(ctx context.Context, stream string, seqs ...uint64) ([]journal
 	return records, nil
 }
 
+// getSome returns a message for each sequence, which is zero if there is none.
+func (b *Bus) getSome(ctx context.Context, stream string, seqs []uint64) ([]message, error) {
+	requests, messages := make([]apiRequest, len(seqs)), make([]message, len(seqs))
+	for i, seq := range seqs {
+		requests[i].Seq = seq
+	}
+	found, err := b.fromReplica(ctx, stream, requests...)
+	for i := 0; i < len(seqs) && err == nil; i++ {
+		if at := slices.IndexFunc(found, func(m message) bool { return m.Seq == seqs[i] }); at >= 0 {
+			messages[i] = found[at]
+		} else if seqs[i] != 0 {
+			messages[i], err = b.fromLeader(ctx, stream, requests[i])
+		}
+	}
+	return messages, err
+}
+
 // Read implements [journal.Log].
 func (b *Bus) Read(ctx context.Context, pattern journal.Key, after uint64) iter.Seq2[journal.Record, error] {
 	return func(yield func(journal.Record, error) bool) {
-		// To find that nothing follows, the server scans all that does. A key's head tells where to stop.
-		last := uint64(math.MaxUint64)
-		if pattern.Check() == nil {
-			head, err := b.Head(ctx, pattern)
-			if last = head.Seq; err != nil {
-				yield(journal.Record{}, err)
-			}
-		}
-		for cursor := after; cursor < last; {
-			records, err := b.readSome(ctx, pattern, cursor, last)
-			if err != nil {
-				yield(journal.Record{}, err)
-			}
-			if len(records) == 0 {
-				return
-			}
-			for _, record := range records {
-				if !yield(record, nil) {
-					return
-				}
-				cursor = record.Seq
-			}
+		if err := b.read(ctx, pattern, after, yield); err != nil {
+			yield(journal.Record{}, err)
 		}
 	}
 }
 
-// readSome returns the next record according to the leader, and what a replica has after it.
-func (b *Bus) readSome(ctx context.Context, pattern journal.Key, after, last uint64) ([]journal.Record, error) {
+func (b *Bus) read(ctx context.Context, pattern journal.Key, cursor uint64, yield func(journal.Record, error) bool) error {
 	if err := pattern.CheckPattern(); err != nil {
-		return nil, err
+		return err
 	}
-	filter := b.filter(pattern)
-	first, err := b.fromLeader(ctx, pattern.Stream, getRequest{Seq: after + 1, NextFor: filter})
+	filter, last, decoder := b.filter(pattern), uint64(math.MaxUint64), decoder{bus: b, stream: pattern.Stream}
+	if pattern.Check() == nil {
+		// To find that nothing follows, the server scans all that does. A key's head tells where to stop.
+		head, err := b.fromLeader(ctx, pattern.Stream, apiRequest{LastFor: filter})
+		if last = head.Seq; err != nil {
+			return err
+		}
+	}
+	for cursor < last {
+		found, err := b.erasures.visible(ctx, func() ([]message, error) { return b.readSome(ctx, pattern.Stream, filter, cursor, last) })
+		if err != nil || len(found) == 0 {
+			return err
+		}
+		for _, m := range found {
+			record, err := decoder.decode(ctx, m)
+			if cursor = m.Seq; err != nil && !errors.Is(err, journal.ErrDamaged) {
+				return err
+			} else if record.Seq != 0 && !yield(record, err) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// readSome returns the next message according to the leader, and what a replica has after it.
+func (b *Bus) readSome(ctx context.Context, stream, filter string, after, last uint64) ([]message, error) {
+	first, err := b.fromLeader(ctx, stream, apiRequest{Seq: after + 1, NextFor: filter})
 	if err != nil || first.Seq == 0 {
 		return nil, err
 	} else if first.Seq >= last {
-		return []journal.Record{first}, nil
+		return []message{first}, nil
 	}
-	rest, err := b.fromReplica(ctx, pattern.Stream, getRequest{Seq: first.Seq + 1, NextFor: filter, Batch: batchRecords, MaxBytes: batchBytes})
-	if err != nil {
-		return nil, err
-	}
-	return slices.Insert(rest, 0, first), nil
+	rest, err := b.fromReplica(ctx, stream, apiRequest{Seq: first.Seq + 1, NextFor: filter, Batch: batchRecords, MaxBytes: batchBytes})
+	return slices.Insert(rest, 0, first), err
 }
 
 // Follow implements [journal.Log]. Live events can be lost, so they only say when to read.
@@ -263,15 +148,15 @@ func (b *Bus) Follow(ctx context.Context, pattern journal.Key, after uint64) ite
 	}
 }
 
-// Notify rings bell, without waiting, whenever a matching record is stored, until stop is called.
-// A ring can be lost, so read now and then regardless.
-func (b *Bus) Notify(pattern journal.Key, bell chan<- struct{}) (stop func(), err error) {
+// Notify sends on stored, without waiting, whenever a matching record is stored, until stop is called.
+// A signal can be lost, so read now and then regardless.
+func (b *Bus) Notify(pattern journal.Key, stored chan<- struct{}) (stop func(), err error) {
 	if err := pattern.CheckPattern(); err != nil {
 		return nil, err
 	}
 	events, err := b.conn.Subscribe(b.subject(eventsArea, pattern, anyLane), func(*nats.Msg) {
 		select {
-		case bell <- struct{}{}:
+		case stored <- struct{}{}:
 		default:
 		}
 	})
@@ -282,8 +167,8 @@ func (b *Bus) Notify(pattern journal.Key, bell chan<- struct{}) (stop func(), er
 }
 
 func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yield func(journal.Record, error) bool) error {
-	bell := make(chan struct{}, 1)
-	stop, err := b.Notify(pattern, bell)
+	stored := make(chan struct{}, 1)
+	stop, err := b.Notify(pattern, stored)
 	if err != nil {
 		return err
 	}
@@ -296,9 +181,9 @@ func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yi
 			switch {
 			case errors.Is(err, journal.ErrUnavailable):
 				poll = followPoll / 10
-			case err != nil:
+			case err != nil && !errors.Is(err, journal.ErrDamaged):
 				return err
-			case !yield(record, nil):
+			case !yield(record, err):
 				return nil
 			default:
 				cursor = record.Seq
@@ -310,7 +195,7 @@ func (b *Bus) follow(ctx context.Context, pattern journal.Key, cursor uint64, yi
 			disconnected, poll = nil, followPoll/10
 		}
 		select {
-		case <-bell:
+		case <-stored:
 		case <-disconnected:
 		case <-time.After(max(poll, time.Duration(b.followers.Load())*pollGap)):
 		case <-ctx.Done():

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -44,6 +45,15 @@ func (b *Bus) filter(pattern journal.Key) string {
 
 func (b *Bus) streamName(stream string) string { return b.config.Namespace + "_" + stream }
 
+// keyOf is the reverse of [Bus.subject].
+func keyOf(subject string) journal.Key {
+	var tokens [7]string
+	for i := range tokens {
+		tokens[i], subject, _ = strings.Cut(subject, ".")
+	}
+	return journal.Key{Stream: tokens[2], Tenant: tokens[3], User: tokens[4], Conversation: tokens[5], Name: tokens[6]}
+}
+
 func (b *Bus) streamConfig(stream string) jetstream.StreamConfig {
 	subjects := b.config.Namespace + "." + journalArea + "." + stream + ".>"
 	config := jetstream.StreamConfig{
@@ -56,9 +66,22 @@ func (b *Bus) streamConfig(stream string) jetstream.StreamConfig {
 		AllowDirect: true,
 		Duplicates:  100 * time.Millisecond, // unused, and a restart scans this window
 	}
-	if stream == TraceStream {
-		config.Discard, config.MaxBytes, config.MaxAge = jetstream.DiscardOld, b.config.TraceBytes, b.config.TraceAge
+	if b.limits.MaxBytesRequired {
+		config.MaxBytes = b.withinLimits(firstMaxBytes)
+	}
+	switch stream {
+	case TraceStream:
+		config.Discard, config.MaxBytes, config.MaxAge = jetstream.DiscardOld, b.traceBytes(), cmp.Or(b.config.TraceAge, defaultTraceAge)
 		config.Replicas, config.PersistMode = 1, jetstream.AsyncPersistMode
+	case plansStream:
+		config.RePublish.Source = b.subject(journalArea, journal.Key{Stream: stream}, logLane)
+		config.RePublish.Destination = b.subject(eventsArea, journal.Key{
+			Stream: stream, Tenant: "{{wildcard(1)}}", User: "{{wildcard(2)}}", Conversation: "{{wildcard(3)}}", Name: "{{wildcard(4)}}",
+		}, logLane)
+	case erasureStream:
+		config.Subjects = []string{b.erasureSubject("*")}
+		config.RePublish = &jetstream.RePublish{Source: b.erasureSubject(begunLane), Destination: b.erasingSubject()}
+		config.Discard, config.MaxMsgs = jetstream.DiscardOld, erasuresKept
 	}
 	return config
 }
@@ -70,23 +93,52 @@ func (b *Bus) ensure(ctx context.Context, stream string) error {
 	}
 	want := b.streamConfig(stream)
 	found, err := retryOn(ctx, b, stream, func(ctx context.Context) (jetstream.Stream, error) {
-		if stream == TraceStream {
-			return b.js.CreateOrUpdateStream(ctx, want)
-		}
 		found, err := b.js.Stream(ctx, want.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			return b.js.CreateStream(ctx, want)
 		}
 		return found, err
 	})
+	switch {
+	case err != nil:
+	case stream == TraceStream:
+		if c := b.config; !c.KeepTraceCaps && (c.TraceBytes != 0 || c.TraceAge != 0) {
+			err = b.CapTraces(ctx)
+		}
+	case !keepsRecords(found.CachedInfo().Config, want):
+		return fmt.Errorf("stream %s exists with settings that could lose records: remove its limits, or choose another namespace", want.Name)
+	case stream == plansStream && !reflect.DeepEqual(found.CachedInfo().Config.RePublish, want.RePublish):
+		err = b.reconfigure(ctx, stream, func(config *jetstream.StreamConfig) { config.RePublish = want.RePublish })
+	}
 	if err != nil {
 		return fmt.Errorf("open stream %s: %w", want.Name, asFull(err))
 	}
-	if got := found.CachedInfo().Config; !keepsRecords(got, want) {
-		return fmt.Errorf("stream %s exists with settings that could lose records: remove its limits, or choose another namespace", want.Name)
-	}
 	b.ensured.Store(stream, struct{}{})
 	return nil
+}
+
+// info is zero if the stream does not exist.
+func (b *Bus) info(ctx context.Context, stream string) (jetstream.StreamInfo, error) {
+	return retryOn(ctx, b, stream, func(ctx context.Context) (info jetstream.StreamInfo, _ error) {
+		found, err := b.js.Stream(ctx, b.streamName(stream))
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return info, nil
+		} else if err != nil {
+			return info, err
+		}
+		return *found.CachedInfo(), nil
+	})
+}
+
+// reconfigure changes a stream, if it exists.
+func (b *Bus) reconfigure(ctx context.Context, stream string, change func(*jetstream.StreamConfig)) error {
+	info, err := b.info(ctx, stream)
+	if err != nil || info.Config.Name == "" {
+		return err
+	}
+	change(&info.Config)
+	_, err = retryOn(ctx, b, stream, func(ctx context.Context) (jetstream.Stream, error) { return b.js.UpdateStream(ctx, info.Config) })
+	return err
 }
 
 func (b *Bus) vanished(ctx context.Context, stream string) bool {

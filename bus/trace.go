@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -20,7 +21,24 @@ const TraceStream = "trace"
 const (
 	traceBacklog = 8192
 	traceBatch   = 256
+
+	defaultTraceBytes = 256 << 20
+	defaultTraceAge   = 7 * 24 * time.Hour
 )
+
+// CapTraces gives an existing trace stream the caps of this bus's [Config], defaults included. Traces past them go at once.
+func (b *Bus) CapTraces(ctx context.Context) error {
+	want := b.streamConfig(TraceStream)
+	return b.reconfigure(ctx, TraceStream, func(config *jetstream.StreamConfig) { config.MaxBytes, config.MaxAge = want.MaxBytes, want.MaxAge })
+}
+
+func (b *Bus) traceBytes() int64 {
+	bytes := b.withinLimits(cmp.Or(b.config.TraceBytes, defaultTraceBytes))
+	if capacity := b.capacity(); capacity > 0 {
+		return min(bytes, capacity/4)
+	}
+	return bytes
+}
 
 // Trace publishes an event of a run, under the key scope.Key(TraceStream, run).
 // It never blocks: an event that cannot be sent is dropped and counted. The data
@@ -104,7 +122,7 @@ func (t *tracer) run() {
 		case <-t.running.Done():
 			return
 		}
-		if next.flushed == nil {
+		if next.flushed == nil && !t.bus.erasures.covers(next.key) {
 			if ack, err := t.send(next); err != nil {
 				t.drop(err)
 			} else {

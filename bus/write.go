@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -23,9 +24,19 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 	if err := b.ensure(ctx, next.Key.Stream); err != nil {
 		return journal.Record{}, err
 	}
+	if err := b.erasures.await(ctx, next.Key); err != nil {
+		return journal.Record{}, err
+	}
+	lane, stored, err := b.storedForm(ctx, head.Seq, next, event)
+	if err != nil {
+		return journal.Record{}, err
+	}
 	unanswered := false
 	next.Seq, err = queued(ctx, b, gateID{stream: next.Key.Stream, writes: true}, func(ctx context.Context) (uint64, error) {
-		seq, err := b.publish(ctx, head.Seq, next, event)
+		seq, err := b.publish(ctx, head.Seq, next.Key, lane, stored)
+		if codeOf(err) == codeStoreFailed {
+			err = b.grow(ctx, next.Key.Stream, len(stored), err)
+		}
 		code := codeOf(err)
 		if code == jetstream.JSErrCodeStreamWrongLastSequence || code == codeSequenceContended {
 			return b.settle(ctx, head.Seq, next)
@@ -43,29 +54,28 @@ func (b *Bus) Append(ctx context.Context, head, next journal.Record) (journal.Re
 		unanswered = unanswered || passing(err) && !neverSent(err)
 		return seq, err
 	})
+	err = asFull(err)
+	b.noteWrite(err)
 	switch {
 	case err == nil:
+		b.announce(next, lane, event)
 		return next, nil
 	case errors.Is(err, nats.ErrMaxPayload):
 		return journal.Record{}, fmt.Errorf("%s record is %w: %d bytes, and the NATS server's max_payload is %d", next.Kind, journal.ErrTooLarge, len(event), b.conn.MaxPayload())
 	case unanswered && !errors.Is(err, journal.ErrConflict):
-		return journal.Record{}, fmt.Errorf("%w: %w", journal.ErrUnknownOutcome, asFull(err))
+		return journal.Record{}, fmt.Errorf("%w: %w", journal.ErrUnknownOutcome, err)
 	}
-	return journal.Record{}, asFull(err)
+	return journal.Record{}, err
 }
 
 func neverSent(err error) bool {
 	return errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrReconnectBufExceeded)
 }
 
-// publish always compares over both lanes: on a cluster, a literal and a wildcard comparison can both win.
-func (b *Bus) publish(ctx context.Context, after uint64, record journal.Record, event []byte) (uint64, error) {
-	lane := logLane
-	if record.Wake {
-		lane = wakeLane
-	}
-	ack, err := b.js.Publish(ctx, b.subject(journalArea, record.Key, lane), event,
-		jetstream.WithExpectLastSequenceForSubject(after, b.filter(record.Key)), jetstream.WithRetryAttempts(0))
+// publish always compares over all lanes: on a cluster, a literal and a wildcard comparison can both win.
+func (b *Bus) publish(ctx context.Context, after uint64, key journal.Key, lane string, event []byte) (uint64, error) {
+	ack, err := b.js.Publish(ctx, b.subject(journalArea, key, lane), event,
+		jetstream.WithExpectLastSequenceForSubject(after, b.filter(key)), jetstream.WithRetryAttempts(0))
 	if err != nil {
 		return 0, err
 	}
@@ -76,16 +86,19 @@ func (b *Bus) publish(ctx context.Context, after uint64, record journal.Record, 
 // the expected one: it may be an earlier copy of this very write.
 func (b *Bus) settle(ctx context.Context, after uint64, record journal.Record) (uint64, error) {
 	stream, filter := record.Key.Stream, b.filter(record.Key)
-	successor, err := b.askLeader(ctx, stream, getRequest{Seq: after + 1, NextFor: filter})
+	successor, err := b.askLeader(ctx, stream, apiRequest{Seq: after + 1, NextFor: filter})
+	var event struct {
+		ID string `json:"id"`
+	}
 	switch {
 	case err != nil:
 		return 0, err
-	case successor.ID == record.ID:
+	case json.Unmarshal(successor.Data, &event) == nil && event.ID == record.ID:
 		return successor.Seq, nil
 	case successor.Seq != 0:
 		return 0, journal.ErrConflict
 	}
-	head, err := b.askLeader(ctx, stream, getRequest{LastFor: filter})
+	head, err := b.askLeader(ctx, stream, apiRequest{LastFor: filter})
 	if err != nil {
 		return 0, err
 	}
@@ -93,49 +106,4 @@ func (b *Bus) settle(ctx context.Context, after uint64, record journal.Record) (
 		return 0, journal.ErrConflict // the key was erased
 	}
 	return 0, errTryAgain
-}
-
-// Erase implements [journal.Log]. It overwrites each record in the server's
-// files, which a purge does not. After a failure, call it again.
-func (b *Bus) Erase(ctx context.Context, pattern journal.Key) error {
-	if err := pattern.CheckErasure(); err != nil {
-		return err
-	}
-	if err := b.FlushTraces(ctx); err != nil {
-		return err
-	}
-	streams, err := b.Streams(ctx)
-	if err != nil {
-		return err
-	}
-	for _, stream := range streams {
-		if pattern.Stream != "" && pattern.Stream != stream {
-			continue
-		}
-		within := pattern
-		within.Stream = stream
-		// Oldest first, so that an interrupted erasure never makes an old record the head.
-		for record, err := range b.Read(ctx, within, 0) {
-			if err == nil {
-				err = b.overwrite(ctx, stream, record.Seq)
-			}
-			if err != nil {
-				return fmt.Errorf("erase from %s: %w", stream, err)
-			}
-		}
-	}
-	return nil
-}
-
-func (b *Bus) overwrite(ctx context.Context, stream string, seq uint64) error {
-	_, err := retryOn(ctx, b, stream, func(ctx context.Context) (apiReply, error) {
-		return b.call(ctx, "STREAM.MSG.DELETE", stream, getRequest{Seq: seq})
-	})
-	if code := codeOf(err); code == codeSequenceNotFound || code == codeDeleteFailed {
-		// Gone already, or a real failure: the leader knows which.
-		if left, askErr := b.fromLeader(ctx, stream, getRequest{Seq: seq}); askErr == nil && left.Seq == 0 {
-			return nil
-		}
-	}
-	return err
 }

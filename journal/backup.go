@@ -2,13 +2,16 @@ package journal
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
+	"hash"
 	"io"
-	"iter"
+	"math"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -21,162 +24,119 @@ type trailer struct {
 	SHA256  string `json:"sha256"`
 }
 
-// Backup writes the streams as JSON Lines, one event each, and returns how many
-// there were. Writers may go on meanwhile: it holds every record acknowledged
-// before it began, and of each key an unbroken history.
+// backupErased is the kind of a line which says that its key was erased while the backup was being written.
+const backupErased = "backup:erased"
+
+// Backup writes the streams as JSON Lines, one event each, and returns how many a restore would add.
+// Writers may go on meanwhile: it holds every record acknowledged before it began, and of each key
+// an unbroken history. What is erased meanwhile is marked, so that no part of it is restored.
 func Backup(ctx context.Context, log Log, w io.Writer, streams ...string) (records int, err error) {
-	out, sum := bufio.NewWriter(w), sha256.New()
-	for _, stream := range streams {
-		positions := map[string]int{}
-		for record, err := range log.Read(ctx, Key{Stream: stream}, 0) {
-			if err != nil {
-				return 0, err
-			}
-			if name := record.Key.Name; record.Position != positions[name]+1 {
-				return 0, fmt.Errorf("%s %s lacks records before its number %d, as it is being erased or is damaged: finish erasing it and back up again", stream, record.Key.ID(), record.Position)
-			}
-			positions[record.Key.Name]++
-			event, err := record.Event()
-			if err != nil {
-				return 0, err
-			}
-			sum.Write(event)
-			if _, err := out.Write(append(event, '\n')); err != nil {
-				return 0, err
-			}
-			records++
+	b := backup{log: log, out: bufio.NewWriter(w), sum: sha256.New(), keys: map[Key]*copied{}}
+	ends := make([]uint64, len(streams))
+	for i, stream := range streams {
+		if ends[i], err = log.Last(ctx, stream); err != nil {
+			return 0, err
 		}
 	}
-	if err := json.MarshalEncode(jsontext.NewEncoder(out), trailer{Format, records, hex.EncodeToString(sum.Sum(nil))}); err != nil {
+	erased, err := watchErasures(ctx, log)
+	if err != nil {
 		return 0, err
 	}
-	return records, out.Flush()
-}
-
-// readBackup yields the records of a backup, and then an error unless it is whole.
-func readBackup(r io.ReadSeeker) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		if err := scanBackup(r, func(record Record) bool { return yield(record, nil) }); err != nil {
-			yield(Record{}, fmt.Errorf("%w backup: %w", ErrInvalid, err))
+	for i, stream := range streams {
+		if err := b.copy(ctx, stream, ends[i]); err != nil {
+			return 0, err
 		}
 	}
-}
-
-func scanBackup(r io.ReadSeeker, visit func(Record) bool) error {
-	if _, err := r.Seek(0, io.SeekStart); err != nil {
-		return err
+	suspects, err := erased()
+	if err != nil {
+		return 0, err
 	}
-	lines, sum := bufio.NewScanner(r), sha256.New()
-	lines.Buffer(nil, MaxRecordBytes+2)
-	var end trailer
-	count := 0
-	for lines.Scan() {
-		line := lines.Bytes()
-		if len(line) == 0 {
-			continue
-		}
-		if end.Backup != 0 {
-			return errors.New("it goes on after its last line")
-		}
-		record, err := ParseEvent(line, uint64(count+1))
-		if err != nil {
-			if json.Unmarshal(line, &end) != nil || end.Backup == 0 {
-				return err
+	for key, c := range b.keys {
+		if c.gap != 0 || suspects.Matches(key) {
+			if err := b.markIfErased(ctx, key, c); err != nil {
+				return 0, err
 			}
-			continue
 		}
-		sum.Write(line)
-		count++
-		if !visit(record) {
-			return nil
-		}
+		records += c.length
 	}
-	switch {
-	case lines.Err() != nil:
-		return lines.Err()
-	case end.Backup == 0:
-		return errors.New("it is cut short")
-	case end.Records != count || end.SHA256 != hex.EncodeToString(sum.Sum(nil)):
-		return errors.New("its checksum does not match")
+	if err := json.MarshalEncode(jsontext.NewEncoder(b.out), trailer{Format, b.lines, hex.EncodeToString(b.sum.Sum(nil))}); err != nil {
+		return 0, err
+	}
+	return records, b.out.Flush()
+}
+
+// watchErasures returns a function that tells what may have been erased since.
+func watchErasures(ctx context.Context, log Log) (func() (Patterns, error), error) {
+	teller, tells := log.(ErasureLog)
+	if !tells {
+		return func() (Patterns, error) { return Patterns{}.Add(Key{}), nil }, nil
+	}
+	_, cursor, err := teller.Erasures(ctx, math.MaxUint64)
+	return func() (Patterns, error) {
+		patterns, _, err := teller.Erasures(ctx, cursor)
+		return Patterns{}.Add(patterns...), err
+	}, err
+}
+
+type backup struct {
+	log   Log
+	out   *bufio.Writer
+	sum   hash.Hash
+	lines int
+	keys  map[Key]*copied
+}
+
+// copied is how much of a key a backup holds.
+type copied struct {
+	tenant string
+	length int
+	first  uint64 // the sequence of its first record
+	gap    int    // the position of a record that did not follow on
+}
+
+func (b *backup) copy(ctx context.Context, stream string, end uint64) error {
+	for record, err := range b.log.Read(ctx, Key{Stream: stream}, 0) {
+		if err != nil || record.Seq > end {
+			return err
+		}
+		c := b.keys[record.Key]
+		if c == nil && record.Position != 1 {
+			continue // the rest of what an erasure has begun on
+		} else if c == nil {
+			c = &copied{tenant: record.Scope.Tenant, first: record.Seq}
+			b.keys[record.Key] = c
+		}
+		if record.Position != c.length+1 {
+			c.gap = cmp.Or(c.gap, record.Position)
+		} else if err := b.write(record); err != nil {
+			return err
+		} else {
+			c.length++
+		}
 	}
 	return nil
 }
 
-// restoring is the progress of one key.
-type restoring struct {
-	length int       // of its history in the backup
-	work   workState // according to the backup
-	stored int       // records that the log has already
-	head   Record    // the newest in the log, without its data
-	queued bool      // the log's own records have it waiting for a worker
+func (b *backup) markIfErased(ctx context.Context, key Key, c *copied) error {
+	switch left, err := b.log.Get(ctx, key.Stream, c.first); {
+	case err != nil:
+		return err
+	case len(left) == 0:
+		c.length = 0
+		return b.write(Record{Key: key, Kind: backupErased, ID: rand.Text(), Time: time.Now().UTC(), Scope: Scope{Tenant: c.tenant}})
+	case c.gap != 0:
+		return fmt.Errorf("%s %s is %w: it lacks records before its number %d; erase it, and back up again", key.Stream, key.ID(), ErrDamaged, c.gap)
+	}
+	return nil
 }
 
-// Restore adds to log the records of a backup that it lacks, and returns how
-// many. It never removes or replaces a record. If the backup is damaged, or a
-// key has a different history in the log ([ErrConflict]), it writes nothing.
-// After an interruption, run it again.
-func Restore(ctx context.Context, log Log, backup io.ReadSeeker) (added int, err error) {
-	keys, err := planRestore(ctx, log, backup)
+func (b *backup) write(record Record) error {
+	event, err := record.Event()
 	if err != nil {
-		return 0, err
+		return err
 	}
-	for record, err := range readBackup(backup) {
-		if err != nil {
-			return added, err
-		}
-		key := keys[record.Key]
-		if key == nil || record.Position <= key.stored {
-			continue
-		}
-		// A worker must not see half a history, so nothing wakes until all is there.
-		record.Wake, key.queued = false, false
-		if key.head, err = log.Append(ctx, key.head, record); err != nil {
-			return added, fmt.Errorf("restore %s %s: %w", record.Key.Stream, record.Key.ID(), err)
-		}
-		key.head.Data = nil
-		added++
-	}
-	for _, key := range keys {
-		if key.work.pending() && !key.queued && key.stored <= key.length {
-			if _, err := log.Append(ctx, key.head, Record{Kind: workReturned, Wake: true}); err != nil {
-				return added, fmt.Errorf("restore %s %s: %w", key.head.Key.Stream, key.head.Key.ID(), err)
-			}
-		}
-	}
-	return added, nil
-}
-
-// planRestore checks the whole backup, and compares it with the log.
-func planRestore(ctx context.Context, log Log, backup io.ReadSeeker) (map[Key]*restoring, error) {
-	keys, ids, streams := map[Key]*restoring{}, map[Key][]string{}, map[string]bool{}
-	for record, err := range readBackup(backup) {
-		if err != nil {
-			return nil, err
-		}
-		if keys[record.Key] == nil {
-			keys[record.Key] = &restoring{}
-		}
-		key := keys[record.Key]
-		key.length++
-		key.work.note(record)
-		ids[record.Key], streams[record.Key.Stream] = append(ids[record.Key], record.ID), true
-	}
-	for stream := range streams {
-		for record, err := range log.Read(ctx, Key{Stream: stream}, 0) {
-			if err != nil {
-				return nil, err
-			}
-			key := keys[record.Key]
-			if key == nil {
-				continue
-			}
-			if key.stored < key.length && ids[record.Key][key.stored] != record.ID {
-				return nil, fmt.Errorf("nothing was restored: %s %s was %w and differs from the backup; restore into an empty store", stream, record.Key.ID(), ErrConflict)
-			}
-			key.stored++
-			key.queued = record.Wake || key.queued && record.Kind != workParked
-			key.head, key.head.Data = record, nil
-		}
-	}
-	return keys, nil
+	b.sum.Write(event)
+	b.lines++
+	_, err = b.out.Write(append(event, '\n'))
+	return err
 }

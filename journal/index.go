@@ -47,15 +47,6 @@ type Index[V any] struct {
 	byOwner  map[string][]*Entry[V] // by each of [Key.owners], in order of First
 }
 
-// ErasureLog is a [Log] that tells what was erased. On any other, an [Index] looks its entries up again to find out.
-type ErasureLog interface {
-	Log
-
-	// Erasures returns the patterns that any process has erased since the call that returned the cursor
-	// after, and the next cursor. If it no longer knows them all, it returns a zero Key, which matches everything.
-	Erasures(ctx context.Context, after uint64) (patterns []Key, cursor uint64, err error)
-}
-
 // Refresh brings the index up to date. Calling it in the background keeps reads quick.
 func (x *Index[V]) Refresh(ctx context.Context) error {
 	return x.current(ctx, false, func() {})

@@ -12,12 +12,8 @@ import (
 type Memory struct {
 	mu      sync.Mutex
 	streams map[string]*memoryStream
-
-	erasures uint64
-	erased   []Key // the patterns of the latest erasures
+	erased  ErasureHistory
 }
-
-const erasuresKept = 1024
 
 type memoryStream struct {
 	last    uint64
@@ -181,8 +177,7 @@ func (m *Memory) Erase(ctx context.Context, pattern Key) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.erasures++
-	m.erased = append(m.erased[max(len(m.erased)-erasuresKept, 0):], pattern)
+	defer m.erased.Add(pattern)
 	for _, s := range m.streams {
 		var kept []*memoryRecord
 		for _, stored := range s.all {
@@ -200,11 +195,6 @@ func (m *Memory) Erase(ctx context.Context, pattern Key) error {
 
 // Erasures implements [ErasureLog].
 func (m *Memory) Erasures(ctx context.Context, after uint64) (patterns []Key, cursor uint64, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	missed := m.erasures - min(after, m.erasures)
-	if missed > uint64(len(m.erased)) {
-		return []Key{{}}, m.erasures, ctx.Err()
-	}
-	return slices.Clone(m.erased[uint64(len(m.erased))-missed:]), m.erasures, ctx.Err()
+	patterns, cursor = m.erased.Since(after)
+	return patterns, cursor, ctx.Err()
 }

@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -60,7 +61,10 @@ func Open(ctx context.Context, config Config) (_ *bus.Bus, err error) {
 	if err := n.awaitServer(ctx); err != nil {
 		return nil, err
 	}
-	config.Bus.Transport = n
+	config.Bus.Transport = overwriter{n}
+	if runtime.GOOS == "windows" {
+		config.Bus.Transport = n // there the server cannot replace a file that we have open
+	}
 	b, err := bus.Connect(ctx, config.Bus)
 	for tries := 0; errors.Is(err, journal.ErrUnavailable) && tries < 5 && n.awaitServer(ctx) == nil; tries++ {
 		b, err = bus.Connect(ctx, config.Bus) // the owner left just as we arrived
@@ -159,7 +163,11 @@ func (n *node) InProcessConn() (net.Conn, error) {
 }
 
 func (n *node) becomeOwner() error {
-	srv, err := startServer(n.config)
+	var srv *server.Server
+	err := n.withFilesWhole(func() (err error) {
+		srv, err = startServer(n.config)
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("open the store in %s: %w", n.config.Dir, err)
 	}

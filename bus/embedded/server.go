@@ -1,16 +1,66 @@
 package embedded
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
+	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/journal"
 )
 
+// startServer deals with a limit that has fallen below what the traces have reserved, as the default does when
+// the disk fills. The server would then let no stream be created or changed, so it first runs with more.
 func startServer(config Config) (*server.Server, error) {
+	srv, err := runServer(config)
+	if err != nil {
+		return nil, err
+	}
+	usage, err := srv.Jsz(nil)
+	if err != nil || usage.ReservedStore <= uint64(usage.Config.MaxStore) { //nolint:gosec // it is positive
+		return srv, nil //nolint:nilerr // the server runs
+	}
+	stopServer(srv)
+	if srv, err = runServer(Config{Dir: config.Dir, MaxBytes: math.MaxInt64}); err != nil {
+		return nil, err
+	}
+	err = capTraces(srv, usage.Config.MaxStore/4)
+	if stopServer(srv); err != nil {
+		return nil, fmt.Errorf("fit the traces within the store's limit: %w", err)
+	}
+	return runServer(config)
+}
+
+func capTraces(srv *server.Server, maxBytes int64) error {
+	conn, err := nats.Connect("", nats.InProcessServer(srv))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	streams := js.ListStreams(ctx)
+	for info := range streams.Info() {
+		if strings.HasSuffix(info.Config.Name, "_"+bus.TraceStream) && info.Config.MaxBytes > maxBytes && err == nil {
+			info.Config.MaxBytes = maxBytes
+			_, err = js.UpdateStream(ctx, info.Config)
+		}
+	}
+	return errors.Join(err, streams.Err())
+}
+
+func runServer(config Config) (*server.Server, error) {
 	srv, err := server.NewServer(&server.Options{
 		ServerName:        "deputy",
 		DontListen:        true,
