@@ -132,13 +132,13 @@ func (f *Fold[S]) Update(ctx context.Context, decide func(state *S) (Record, err
 }
 
 func (f *Fold[S]) add(record Record) error {
-	if f.Apply != nil {
-		if record.Position != f.Head.Position+1 {
-			// Only a first record can start the fold again: any other is what an erasure has yet to reach.
-			if err := f.erased(); err != nil || record.Position != 1 {
-				return ErrErased
-			}
+	if record.Position != f.Head.Position+1 {
+		// Only a first record can start the fold again: any other is what an erasure has yet to reach.
+		if err := f.erased(); err != nil || record.Position != 1 {
+			return ErrErased
 		}
+	}
+	if f.Apply != nil {
 		if err := f.Apply(&f.State, record); err != nil {
 			return err
 		}

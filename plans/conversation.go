@@ -2,34 +2,14 @@ package plans
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/runtime"
 )
 
-// Origin is the point in a conversation at which a plan is read or written.
-type Origin struct {
-	Run       string   // the id of the run that answers the newest turn
-	UserTurns []string // all that the user has said, newest last
-}
-
-// fingerprint is an [Origin] as stored. Later edits of a revision inherit it.
-type fingerprint struct {
-	Run   string `json:"run,omitzero"`
-	Turns int    `json:"turns"`
-	Hash  string `json:"hash"`
-}
-
-func (o Origin) fingerprint() fingerprint {
-	return fingerprint{o.Run, len(o.UserTurns), journal.Hash(o.UserTurns...)}
-}
-
-// follows reports whether the conversation went on from f, and was not edited or regenerated at or before it.
-func (o Origin) follows(f fingerprint) bool {
-	if o.Run != "" && o.Run == f.Run {
-		return true
-	}
-	return f.Turns < len(o.UserTurns) && f.Hash == journal.Hash(o.UserTurns[:f.Turns]...)
-}
+const plannerAuthor = "planner"
 
 func conversationKey(scope journal.Scope) journal.Key { return scope.Key(Stream, "conversation") }
 
@@ -42,18 +22,25 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 		return nil, 0, nil
 	}
 	key := conversationKey(scope)
-	newest, seq, err := s.head(ctx, key)
+	newest, latest, err := s.head(ctx, key)
 	if err != nil || !newest.exists() {
 		return nil, 0, err
 	}
-	if origin.follows(newest.Origin) {
+	if newest.holds(origin, newest.Origin) {
 		return &newest.Plan, newest.Version, nil
+	}
+	if len(origin.UserTurns) == 1 && origin.compare(newest.Origin) == unrelated && origin.compare(newest.Restart) == unrelated {
+		// Later turns cannot tell this from a client that drops old ones, so it is noted, if it can be.
+		_, _ = s.edit(ctx, key.ID(), func(r *revision) error {
+			r.Restart = origin.fingerprint()
+			return nil
+		})
 	}
 	for record, err := range s.log.Read(ctx, key, 0) {
 		if err != nil {
 			return nil, 0, err
 		}
-		if record.Seq >= seq {
+		if record.Seq >= latest.Seq {
 			break
 		}
 		r, err := decode(record)
@@ -62,7 +49,7 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 			return nil, 0, err
 		case !r.exists():
 			plan = nil
-		case origin.follows(r.Origin):
+		case newest.holds(origin, r.Origin):
 			if r.Version != newest.Version {
 				r.lapse()
 				r.Approved = false
@@ -73,33 +60,61 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 	return plan, newest.Version, nil
 }
 
-// Save stores a planner's result as the plan of the context's conversation. If
-// that is no longer at the head version that [Store.Current] gave, it fails with
-// a [ConflictError]. With no conversation, or if the same run has just saved another, it
-// creates a plan of its own. One with no user either is never listed under [ForModel].
+// holds reports whether a revision that was made at an earlier point, r itself or one before it, still holds at origin.
+func (r revision) holds(origin Origin, made fingerprint) bool {
+	if relation := origin.compare(made); relation != unrelated {
+		return relation == continued
+	}
+	// The client has dropped all of those turns, unless something shows that they were edited away.
+	editedSince := origin.compare(r.Origin) == edited && r.Origin.First == made.First
+	return len(origin.UserTurns) > 1 && !editedSince && origin.compare(r.Restart) == unrelated
+}
+
+var errTaken = errors.New("this run has already saved a plan there")
+
+// Save stores a planner's result as the plan of the context's conversation. If that is no longer at the head
+// version that [Store.Current] gave, it fails with a [ConflictError]. With no conversation, or if the same run
+// has just saved another, it creates a plan of its own, which a retry of the same [runtime.Turn] revises.
+// One with no user either is never listed under [ForModel].
 func (s *Store) Save(ctx context.Context, origin Origin, head int, title, content string) (Plan, error) {
-	ctx = WithAuthor(ctx, "planner") // not whoever sent the request
-	scope := journal.ScopeOf(ctx)
-	apart := scope.Conversation == ""
+	ctx = WithAuthor(ctx, plannerAuthor) // not whoever sent the request
+	scope, turn := journal.ScopeOf(ctx), runtime.TurnOf(ctx).ID
+	sameRun := func(r *revision) bool { return r.exists() && origin.Run != "" && r.Origin.Run == origin.Run }
 	save := func(r *revision) error {
-		switch {
-		case r.exists() && r.Version != head:
-			apart = origin.Run != "" && r.Origin.Run == origin.Run
-			return stale(r.Plan, head)
-		case !r.exists() && head != 0:
-			return &ConflictError{Reason: "the plan was deleted while it was being revised"}
-		case !r.exists():
+		if !r.exists() {
 			r.begin(scope, "")
 			r.Unlisted = scope.User == "" && scope.Conversation == ""
 		}
-		r.Origin = origin.fingerprint()
+		r.Origin, r.Restart = origin.fingerprint(), fingerprint{}
 		return r.apply(ctx, Patch{Title: &title, Content: &content})
 	}
-	if !apart {
-		if plan, err := s.write(ctx, conversationKey(scope), save); !apart {
-			return plan, err
-		}
+	plan, err := Plan{}, errTaken
+	if scope.Conversation != "" {
+		plan, err = s.write(ctx, conversationKey(scope), func(r *revision) error {
+			switch {
+			case sameRun(r) && r.Version != head:
+				return errTaken
+			case r.exists() && r.Version != head:
+				return stale(r.Plan, head)
+			case !r.exists() && head != 0:
+				return &ConflictError{Reason: "the plan was deleted while it was being revised"}
+			}
+			return save(r)
+		})
 	}
-	head = 0
-	return s.write(ctx, freshKey(scope), save)
+	for n := 0; errors.Is(err, errTaken); n++ {
+		key := freshKey(scope)
+		if turn != "" {
+			key = scope.Key(Stream, fmt.Sprint("turn:", n, ":", turn))
+		}
+		plan, err = s.write(ctx, key, func(r *revision) error {
+			if sameRun(r) {
+				return errTaken
+			} else if r.exists() && r.Author != plannerAuthor && r.Content != content {
+				return &ConflictError{"this request has a plan already, which has been changed since", r.Plan}
+			}
+			return save(r)
+		})
+	}
+	return plan, err
 }

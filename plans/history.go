@@ -139,7 +139,7 @@ func changes(records iter.Seq2[journal.Record, error]) iter.Seq2[Change, error] 
 	}
 }
 
-// Watch yields a plan as it is now and then each change, until it is deleted or
+// Watch yields a plan as it is now and then each change, until it is deleted, erased or
 // ctx ends. To resume instead, pass the last Plan.Revision that was seen.
 func (s *Store) Watch(ctx context.Context, id string, afterRevision int) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
@@ -154,7 +154,8 @@ func (s *Store) Watch(ctx context.Context, id string, afterRevision int) iter.Se
 			}
 		}
 		key, _ := locate(ctx, id) // since has checked it
-		for change, err := range changes(s.log.Follow(ctx, key, cursor)) {
+		fold := journal.Fold[struct{}]{Log: s.log, Key: key, Head: cursor}
+		for change, err := range changes(fold.Follow(ctx)) {
 			if !yield(change, err) || change.Kind == Deleted {
 				return
 			}
@@ -163,28 +164,28 @@ func (s *Store) Watch(ctx context.Context, id string, afterRevision int) iter.Se
 }
 
 // since returns what a watcher has yet to see, and where to follow from.
-func (s *Store) since(ctx context.Context, id string, seen int) (missed []Change, cursor uint64, err error) {
+func (s *Store) since(ctx context.Context, id string, seen int) (missed []Change, cursor journal.Record, err error) {
 	key, err := locate(ctx, id)
 	if err != nil {
-		return nil, 0, err
+		return nil, cursor, err
 	}
 	head, cursor, err := s.head(ctx, key)
 	switch {
 	case err != nil:
-		return nil, 0, err
+		return nil, cursor, err
 	case !head.exists() && (seen <= 0 || seen >= head.Revision):
-		return nil, 0, errNoPlan
+		return nil, cursor, errNoPlan
 	case seen == head.Revision:
 		return nil, cursor, nil
 	case seen <= 0 || seen > head.Revision || !head.exists():
 		if head.kind == unchanged {
 			head.kind = Updated
 		}
-		return []Change{{head.kind, head.Plan, journal.ScopeOf(ctx).Tenant, cursor}}, cursor, nil
+		return []Change{{head.kind, head.Plan, journal.ScopeOf(ctx).Tenant, cursor.Seq}}, cursor, nil
 	}
 	for change, err := range changes(s.log.Read(ctx, key, 0)) {
-		if err != nil {
-			return nil, 0, err
+		if err != nil || change.Seq > cursor.Seq {
+			return missed, cursor, err
 		}
 		if change.Kind == Created {
 			missed = nil // what came before belongs to a deleted plan
@@ -192,7 +193,6 @@ func (s *Store) since(ctx context.Context, id string, seen int) (missed []Change
 		if change.Plan.Revision > seen {
 			missed = append(missed, change)
 		}
-		cursor = change.Seq
 	}
 	return missed, cursor, nil
 }

@@ -30,6 +30,8 @@ const (
 type revision struct {
 	Plan
 	Origin fingerprint `json:"origin,omitzero"`
+	// Restart is the opening with which the user last began the conversation afresh.
+	Restart fingerprint `json:"restart,omitzero"`
 
 	// Unlisted marks a plan saved for a caller with no user and no conversation.
 	// All such callers have one scope, so it is never listed for a model.

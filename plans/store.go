@@ -18,17 +18,12 @@ import (
 // Store keeps plans on a journal. It is safe for concurrent use, also by several processes.
 type Store struct {
 	log journal.Log
-	// Lists use recent, until it is found wanting and set to nil.
-	recent atomic.Pointer[index]
-	whole  *index
+	// index covers only the newest records, until a list needs more.
+	index atomic.Pointer[journal.Index[listed]]
 }
 
 // NewStore returns a store on log, which may be a bus or a [journal.Memory].
-func NewStore(log journal.Log) *Store {
-	s := &Store{log: log, whole: newIndex(0)}
-	s.recent.Store(newIndex(recentRecords))
-	return s
-}
+func NewStore(log journal.Log) *Store { return &Store{log: log} }
 
 // Create stores a new plan. A name that is in use is a [ConflictError].
 func (s *Store) Create(ctx context.Context, draft Draft) (Plan, error) {
@@ -94,13 +89,13 @@ func (s *Store) get(ctx context.Context, key journal.Key) (Plan, error) {
 	return head.Plan, err
 }
 
-func (s *Store) head(ctx context.Context, key journal.Key) (_ revision, seq uint64, _ error) {
+func (s *Store) head(ctx context.Context, key journal.Key) (revision, journal.Record, error) {
 	record, err := s.log.Head(ctx, key)
 	if err != nil {
-		return revision{}, 0, err
+		return revision{}, journal.Record{}, err
 	}
 	head, err := decode(record)
-	return head, record.Seq, err
+	return head, record, err
 }
 
 // Update changes a plan. Concurrent changes to different parts of it all hold.
@@ -168,7 +163,7 @@ func (s *Store) Erase(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if _, seq, err := s.head(ctx, key); err != nil || seq == 0 {
+	if head, err := s.log.Head(ctx, key); head.Seq == 0 {
 		return cmp.Or(err, errNoPlan)
 	}
 	return s.log.Erase(ctx, key)
