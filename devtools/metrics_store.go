@@ -2,7 +2,6 @@ package devtools
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,7 +20,7 @@ const scrapeTimeout = 5 * time.Second
 // and are read at each scrape, so they cost a turn nothing.
 func (m *Metrics) Watch(svc *service.Service) {
 	s := &storeMetrics{
-		log: svc.Bus(), executor: svc.Executions(), since: time.Now(), cursors: map[string]uint64{}, pending: map[journal.Key]uint64{},
+		executor: svc.Executions(), since: time.Now(),
 		up:         prometheus.NewGauge(prometheus.GaugeOpts{Name: "deputy_store_up", Help: "Whether the store could be read at this scrape."}),
 		waiting:    prometheus.NewGauge(prometheus.GaugeOpts{Name: "deputy_approvals_waiting", Help: "Plans and executions that wait for a person's approval."}),
 		blocked:    prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "deputy_executions_waiting", Help: "Executions that cannot go on, by what they wait for."}, []string{"reason"}),
@@ -30,6 +29,8 @@ func (m *Metrics) Watch(svc *service.Service) {
 		executions: counters("deputy_executions_total", "Executions that finished, in any process.", "status", executor.Completed, executor.Failed, executor.Cancelled),
 		planEvents: counters("deputy_plan_events_total", "Changes to plans, by any process.", "kind", planKinds...),
 	}
+	s.pendingPlans = &journal.Index[struct{}]{Log: svc.Bus(), Pattern: journal.Key{Stream: plans.Stream}, Apply: s.addPlan}
+	s.executionEvents = &journal.Index[struct{}]{Log: svc.Bus(), Pattern: journal.Key{Stream: executor.Stream}, Apply: s.addExecution}
 	s.parts = []prometheus.Collector{s.up, s.waiting, s.blocked, s.planEvents, s.replans, s.steps, s.executions}
 	m.registry.MustRegister(s)
 	m.CountDrops("traces", svc.Recorder().Dropped)
@@ -51,7 +52,6 @@ func counters[Value ~string](name, help, label string, values ...Value) *prometh
 }
 
 type storeMetrics struct {
-	log      journal.Log
 	executor *executor.Executor
 	since    time.Time // older records set the gauges, but are not counted
 
@@ -61,9 +61,9 @@ type storeMetrics struct {
 	planEvents, steps, executions *prometheus.CounterVec
 	parts                         []prometheus.Collector
 
-	mu      sync.Mutex
-	cursors map[string]uint64
-	pending map[journal.Key]uint64 // the newest record of each plan that waits
+	mu sync.Mutex
+	// Both count each record as they read it. Only the first keeps anything.
+	pendingPlans, executionEvents *journal.Index[struct{}]
 }
 
 func (s *storeMetrics) Describe(out chan<- *prometheus.Desc) {
@@ -86,10 +86,11 @@ func (s *storeMetrics) Collect(out chan<- prometheus.Metric) {
 }
 
 func (s *storeMetrics) refresh(ctx context.Context) error {
-	if err := s.read(ctx, plans.Stream, s.addPlan); err != nil {
+	pending := 0
+	if err := s.pendingPlans.Each(ctx, journal.Key{}, func(journal.Entry[struct{}]) { pending++ }); err != nil {
 		return err
 	}
-	if err := s.read(ctx, executor.Stream, s.addExecution); err != nil {
+	if err := s.executionEvents.Refresh(ctx); err != nil {
 		return err
 	}
 	backlog, err := s.executor.Backlog(ctx)
@@ -99,54 +100,27 @@ func (s *storeMetrics) refresh(ctx context.Context) error {
 	for _, reason := range []executor.Obstacle{executor.ForApproval, executor.ForResolution, executor.ForModel} {
 		s.blocked.WithLabelValues(string(reason)).Set(float64(backlog[reason]))
 	}
-	// An erasure leaves no record, so the plans that wait are looked up again.
-	left, err := s.log.Get(ctx, plans.Stream, slices.Collect(maps.Values(s.pending))...)
-	if err != nil {
-		return err
-	}
-	clear(s.pending)
-	for _, record := range left {
-		s.pending[record.Key] = record.Seq
-	}
-	s.waiting.Set(float64(len(left) + backlog[executor.ForApproval]))
+	s.waiting.Set(float64(pending + backlog[executor.ForApproval]))
 	return nil
 }
 
-func (s *storeMetrics) read(ctx context.Context, stream string, add func(journal.Record) error) error {
-	for record, err := range s.log.Read(ctx, journal.Key{Stream: stream}, s.cursors[stream]) {
-		if err == nil {
-			err = add(record)
-		}
-		if err != nil {
-			return err
-		}
-		s.cursors[stream] = record.Seq
-	}
-	return nil
-}
-
-func (s *storeMetrics) addPlan(record journal.Record) error {
+func (s *storeMetrics) addPlan(_ *journal.Entry[struct{}], record journal.Record) (pending bool, _ error) {
 	var plan struct {
 		Metadata plans.Metadata `json:"metadata"`
 	}
-	if err := record.Decode(&plan); err != nil {
-		return err
-	}
-	if delete(s.pending, record.Key); plan.Metadata.Text(plans.ApprovalKey) == plans.Pending {
-		s.pending[record.Key] = record.Seq
-	}
+	err := record.Decode(&plan)
 	if record.Time.After(s.since) && slices.Contains(planKinds, record.Kind) {
 		s.planEvents.WithLabelValues(record.Kind).Inc()
 	}
-	return nil
+	return plan.Metadata.Text(plans.ApprovalKey) == plans.Pending, err
 }
 
-func (s *storeMetrics) addExecution(record journal.Record) error {
+func (s *storeMetrics) addExecution(_ *journal.Entry[struct{}], record journal.Record) (keep bool, _ error) {
 	var data struct {
 		Status string `json:"status"`
 	}
 	if !record.Time.After(s.since) || record.Bookkeeping() {
-		return nil
+		return false, nil
 	}
 	err := record.Decode(&data)
 	switch record.Kind {
@@ -159,5 +133,5 @@ func (s *storeMetrics) addExecution(record journal.Record) error {
 			s.steps.WithLabelValues(data.Status).Inc()
 		}
 	}
-	return err
+	return false, err
 }

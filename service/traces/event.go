@@ -5,6 +5,7 @@
 package traces
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -59,6 +60,7 @@ type event struct {
 
 	// The start and the end of a whole tree say all that a list of runs needs.
 	Execution string    `json:"execution,omitzero"`
+	Thread    string    `json:"thread,omitzero"` // see [contentKey]; by default the Root
 	Title     string    `json:"title,omitzero"`
 	Started   time.Time `json:"started,omitzero"`
 	Calls     []Call    `json:"calls,omitempty"`
@@ -76,17 +78,33 @@ type Call struct {
 // summaries is the name in the key of each tree's start and end, so that one filter finds them all.
 var summaries = journal.Hash("summaries")
 
-func summaryKey(run journal.Key) journal.Key {
+// summaryKey is the same for a whole conversation. A run outside one has its own, so that it can be erased alone.
+func summaryKey(scope journal.Scope, run journal.Key) journal.Key {
+	if scope.Conversation == "" {
+		run.Conversation = run.Name
+	}
 	run.Name = summaries
 	return run
 }
 
-// contentKey holds the chunks of a conversation. A run outside one shares them with no other.
-func contentKey(scope journal.Scope, root string) journal.Key {
+// contentKey holds the chunks of a conversation. Outside one, it holds those of a thread:
+// the caller's runs whose histories begin alike, as when a client sends all of it at each turn.
+func contentKey(scope journal.Scope, thread string) journal.Key {
 	if scope.Conversation != "" {
-		root = ""
+		thread = ""
 	}
-	return scope.Key(bus.TraceStream, "content:"+root)
+	return scope.Key(bus.TraceStream, "content:"+thread)
+}
+
+// Keys returns the keys that hold the trace of a root run outside a conversation.
+func Keys(ctx context.Context, log journal.Log, scope journal.Scope, root string) ([]journal.Key, error) {
+	run := scope.Key(bus.TraceStream, root)
+	var data event
+	summary, err := log.Head(ctx, summaryKey(scope, run))
+	if err == nil && summary.Seq != 0 {
+		err = summary.Decode(&data)
+	}
+	return []journal.Key{run, summaryKey(scope, run), contentKey(scope, cmp.Or(data.Thread, root))}, err
 }
 
 // ID returns the id under which a [Store] finds the tree of a root run.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
+	"strconv"
 	"time"
 	"unique"
 
@@ -12,30 +13,16 @@ import (
 	"github.com/deputy/deputy/runtime"
 )
 
-const (
-	pageSize   = 50
-	pruneEvery = time.Minute
-)
-
 // Store reads traces, from every process, on behalf of the [journal.Scope] in a call's context.
-//
-// Its index holds hashes, sequences and figures, but no text and no id, so an erasure leaves nothing in it.
 type Store struct {
-	log  journal.Log
-	seed maphash.Seed
-
-	turn    chan struct{} // a lock that can be waited for with a context
-	seq     uint64
-	pruned  time.Time
-	entries []*entry          // in order of start
-	byName  map[string]*entry // by the run's Key.Name
+	log   journal.Log
+	index *journal.Index[run] // by the key of each root run
 }
 
-type entry struct {
+// run is what the index holds of one: hashes and figures, but no text and no id.
+type run struct {
 	Figures
-	key                           journal.Key
 	user, conversation, execution uint64
-	first, last                   uint64 // the sequences of its summaries; last is 0 once they are gone
 }
 
 // Figures are the measurements of one run and its sub-agents.
@@ -66,77 +53,30 @@ type Query struct {
 
 // NewStore returns a store that reads the traces on log.
 func NewStore(log journal.Log) *Store {
-	return &Store{log: log, seed: maphash.MakeSeed(), turn: make(chan struct{}, 1), byName: map[string]*entry{}}
+	return &Store{log, &journal.Index[run]{
+		Log: log, Pattern: journal.Key{Stream: bus.TraceStream, Name: summaries},
+		KeyOf: func(record journal.Record) (journal.Key, error) {
+			var data struct {
+				Root string `json:"root"`
+			}
+			err := record.Decode(&data)
+			return record.Scope.Key(bus.TraceStream, data.Root), err
+		},
+		Apply: func(entry *journal.Entry[run], record journal.Record) (bool, error) {
+			var data event
+			err := record.Decode(&data)
+			entry.Value = run{data.figures(), hash(record.Scope.User), hash(record.Scope.Conversation), hash(data.Execution)}
+			return true, err
+		},
+	}}
 }
 
 // Refresh brings the index up to date. Every read does so too; calling it in the background keeps those quick.
-func (s *Store) Refresh(ctx context.Context) error {
-	return s.current(ctx, func() error { return nil })
-}
+func (s *Store) Refresh(ctx context.Context) error { return s.index.Refresh(ctx) }
 
-// current calls read with the index up to date and to itself.
-func (s *Store) current(ctx context.Context, read func() error) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if err := s.prune(ctx); err != nil {
-		return err
-	}
-	for record, err := range s.log.Read(ctx, summaryKey(journal.Key{Stream: bus.TraceStream}), s.seq) {
-		if err == nil {
-			err = s.add(record)
-		}
-		if err != nil {
-			return err
-		}
-		s.seq = record.Seq
-	}
-	return read()
-}
+var idSeed = maphash.MakeSeed()
 
-// prune forgets the runs that the caps have pushed out.
-func (s *Store) prune(ctx context.Context) error {
-	if len(s.entries) == 0 || time.Since(s.pruned) < pruneEvery {
-		return nil
-	}
-	oldest := s.seq + 1
-	for record, err := range s.log.Read(ctx, journal.Key{Stream: bus.TraceStream}, 0) {
-		if err != nil {
-			return err
-		}
-		oldest = record.Seq
-		break
-	}
-	s.pruned = time.Now()
-	s.entries = slices.DeleteFunc(s.entries, func(e *entry) bool {
-		if e.last < oldest {
-			delete(s.byName, e.key.Name)
-		}
-		return e.last < oldest
-	})
-	return nil
-}
-
-func (s *Store) add(record journal.Record) error {
-	var data event
-	if err := record.Decode(&data); err != nil {
-		return err
-	}
-	key := record.Scope.Key(bus.TraceStream, data.Root)
-	e := s.byName[key.Name]
-	if e == nil {
-		e = &entry{key: key, first: record.Seq, user: s.hash(record.Scope.User), conversation: s.hash(record.Scope.Conversation)}
-		e.execution = s.hash(data.Execution)
-		s.byName[key.Name], s.entries = e, append(s.entries, e)
-	}
-	e.last, e.Figures = record.Seq, data.figures()
-	return nil
-}
-
-func (s *Store) hash(id string) uint64 { return maphash.String(s.seed, id) }
+func hash(id string) uint64 { return maphash.String(idSeed, id) }
 
 func (e *event) figures() Figures {
 	shared := func(name string) string { return unique.Make(name).Value() }
@@ -156,74 +96,32 @@ func (f Figures) settled() Figures {
 
 // Measure returns the figures of the runs in the caller's reach that started after a time.
 func (s *Store) Measure(ctx context.Context, since time.Time) (figures []Figures, err error) {
-	reach := journal.ScopeOf(ctx).Reach(bus.TraceStream)
-	err = s.current(ctx, func() error {
-		for _, e := range s.entries {
-			if e.last != 0 && e.Started.After(since) && reach.Matches(e.key) {
-				figures = append(figures, e.settled())
-			}
+	err = s.index.Each(ctx, journal.ScopeOf(ctx).Reach(bus.TraceStream), func(entry journal.Entry[run]) {
+		if entry.Value.Started.After(since) {
+			figures = append(figures, entry.Value.settled())
 		}
-		return nil
 	})
 	return figures, err
 }
 
 // List returns a page of the runs in the caller's reach, newest first. Next is 0 on the last page.
 func (s *Store) List(ctx context.Context, query Query) (runs []Summary, next uint64, err error) {
-	reach := journal.ScopeOf(ctx).Reach(bus.TraceStream)
-	err = s.current(ctx, func() error {
-		for next = query.Before; ; query.Before = next {
-			var found []*entry
-			found, next = s.find(reach, query, pageSize-len(runs))
-			loaded, err := s.load(ctx, found)
-			if runs = append(runs, loaded...); err != nil || next == 0 || len(runs) == pageSize {
-				return err
-			}
-		}
-	})
-	return runs, next, err
-}
-
-func (s *Store) find(reach journal.Key, query Query, limit int) (found []*entry, next uint64) {
-	user, conversation, execution := s.hash(query.User), s.hash(query.Conversation), s.hash(query.Execution)
-	ranAgent := func(c Call) bool { return c.Agent == query.Agent }
-	for _, e := range slices.Backward(s.entries) {
-		switch {
-		case e.last == 0, query.Before != 0 && e.first >= query.Before, !reach.Matches(e.key):
-		case query.User != "" && e.user != user, query.Conversation != "" && e.conversation != conversation:
-		case query.Execution != "" && e.execution != execution:
-		case query.Agent != "" && e.Agent != query.Agent && !slices.ContainsFunc(e.Calls, ranAgent):
-		case query.Outcome != "" && e.settled().Outcome != query.Outcome:
-		case len(found) == limit:
-			return found, found[limit-1].first
-		default:
-			found = append(found, e)
-		}
+	selection := journal.Query[run]{Within: journal.ScopeOf(ctx).Reach(bus.TraceStream), Match: query.matches}
+	if query.Before != 0 {
+		selection.Cursor = strconv.FormatUint(query.Before, 10)
 	}
-	return found, 0
-}
-
-// load reads the entries' text. An erasure leaves no record, so this is where the index learns of it.
-func (s *Store) load(ctx context.Context, entries []*entry) (runs []Summary, err error) {
-	seqs := make([]uint64, len(entries))
-	for i, e := range entries {
-		seqs[i] = e.last
-	}
-	records, err := s.log.Get(ctx, bus.TraceStream, seqs...)
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range entries {
-		if len(records) == 0 || records[0].Seq != e.last {
-			e.last, e.Figures = 0, Figures{}
-			continue
-		}
+	page, err := journal.List(ctx, s.index, selection, func(entry journal.Entry[run], newest journal.Record) (Summary, error) {
 		var data event
-		if err := records[0].Decode(&data); err != nil {
-			return nil, err
-		}
-		scope := records[0].Scope
-		runs, records = append(runs, Summary{e.settled(), e.key.ID(), scope.User, scope.Conversation, data.Title}), records[1:]
-	}
-	return runs, nil
+		err := newest.Decode(&data)
+		return Summary{entry.Value.settled(), entry.Key.ID(), newest.Scope.User, newest.Scope.Conversation, data.Title}, err
+	})
+	next, _ = strconv.ParseUint(page.Next, 10, 64) // 0 if there is none
+	return page.Items, next, err
+}
+
+func (q Query) matches(r run) bool {
+	is := func(wanted string, id uint64) bool { return wanted == "" || hash(wanted) == id }
+	return is(q.User, r.user) && is(q.Conversation, r.conversation) && is(q.Execution, r.execution) &&
+		(q.Outcome == "" || r.settled().Outcome == q.Outcome) &&
+		(q.Agent == "" || r.Agent == q.Agent || slices.ContainsFunc(r.Calls, func(c Call) bool { return c.Agent == q.Agent }))
 }

@@ -3,6 +3,7 @@ package traces
 import (
 	"bytes"
 	"hash/maphash"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -67,18 +68,30 @@ func (r *Recorder) putMessages(t *tree, before []byte, messages []runtime.Messag
 // hashMessage covers all that [runtime.Message.MarshalJSON] writes.
 func hashMessage(seed maphash.Seed, m *runtime.Message) uint64 {
 	type fields struct {
-		role         runtime.Role
-		text, callID string
-		failed       bool
+		role               runtime.Role
+		text, name, callID string
+		failed             bool
 	}
-	sum := maphash.Comparable(seed, fields{m.Role, m.Text, m.CallID, m.Failed})
+	sum := maphash.Comparable(seed, fields{m.Role, m.Text, m.Name, m.CallID, m.Failed})
 	for _, call := range m.Calls {
 		sum = sum*31 + maphash.Comparable(seed, call)
 	}
 	for _, image := range m.Images {
 		sum = sum*31 + maphash.Comparable(seed, image)
 	}
+	for _, file := range m.Files {
+		sum = sum*31 + maphash.Comparable(seed, file)
+	}
 	return sum
+}
+
+// threadOf names the thread of a history by its first messages, which tell it from most others and stay as it grows.
+func threadOf(history []runtime.Message) string {
+	var sum uint64
+	for i := range min(len(history), 3) {
+		sum = sum*31 + hashMessage(idSeed, &history[i])
+	}
+	return strconv.FormatUint(sum, 36)
 }
 
 // appendMessages is several times as fast as json.Marshal on a long history.
@@ -87,7 +100,7 @@ func appendMessages(out []byte, messages []runtime.Message) []byte {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if m := &messages[i]; m.Role == runtime.RoleTool || len(m.Calls)+len(m.Images) > 0 {
+		if m := &messages[i]; m.Role == runtime.RoleTool || m.Name != "" || len(m.Calls) > 0 || m.HasAttachments() {
 			encoded, _ := m.MarshalJSON() // any message can be encoded
 			out = append(out, encoded...)
 		} else {

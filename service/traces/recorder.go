@@ -42,13 +42,16 @@ type Recorder struct {
 	config   Config
 	observer *runtime.Observer
 
+	erased journal.ErasureHistory
+
 	// Only the observer's goroutine uses the rest.
-	trees   map[string]*tree
-	shelves shelves
-	dropped int64
-	swept   time.Time
-	unsent  int
-	scratch []byte
+	trees    map[string]*tree
+	shelves  shelves
+	dropped  int64
+	swept    time.Time
+	unsent   int
+	scratch  []byte
+	erasures uint64 // the cursor in erased
 }
 
 // tree is a root run that has not ended.
@@ -59,6 +62,7 @@ type tree struct {
 	opening      runtime.Kind // of the start, which waits for the next event to give it a title
 
 	dropped    int64 // the recorder's count at the start
+	erased     bool  // while it ran, so the rest of it is not stored
 	shelf      *shelf
 	shelfHolds chan bool // answers whether the chunks of earlier turns are still stored
 	batch      map[string]string
@@ -69,6 +73,7 @@ type tree struct {
 func NewRecorder(b *bus.Bus, config Config) *Recorder {
 	r := &Recorder{bus: b, config: config, trees: map[string]*tree{}}
 	r.observer = &runtime.Observer{Observe: r.observe, CaptureReasoning: config.CaptureReasoning && !config.OmitContent}
+	_ = b.OnErasure(func(patterns []journal.Key) { r.erased.Add(patterns...) }) // fails only on a closed bus
 	return r
 }
 
@@ -98,6 +103,7 @@ func (r *Recorder) observe(ctx context.Context, e runtime.Event) {
 		r.dropped = dropped
 		r.afterDrop()
 	}
+	r.noteErasures()
 	t := r.trees[e.Root]
 	if t == nil {
 		t = r.begin(journal.ScopeOf(ctx), e)
@@ -112,13 +118,25 @@ func (r *Recorder) observe(ctx context.Context, e runtime.Event) {
 	data, key := r.describe(t, e), t.key
 	if e.Result != nil && e.Run == t.summary.Run {
 		data.Title, data.Execution, data.Started, data.Calls = t.summary.Title, t.summary.Execution, t.summary.At, t.summary.Calls
-		key = summaryKey(key)
-		if delete(r.trees, e.Root); t.scope.Conversation != "" && t.dropped == r.dropped {
+		key, data.Thread = summaryKey(t.scope, key), t.summary.Thread
+		if delete(r.trees, e.Root); !t.erased && t.dropped == r.dropped {
 			r.shelves.keep(t.content, t.shelf)
 		}
 	}
 	r.sendBatch(t)
 	r.send(t, key, string(e.Kind), data, recordBytes)
+}
+
+// noteErasures stops the tracing of the runs that any process has erased while they ran.
+func (r *Recorder) noteErasures() {
+	var patterns []journal.Key
+	if patterns, r.erasures = r.erased.Since(r.erasures); len(patterns) == 0 {
+		return
+	}
+	erased := journal.Patterns{}.Add(patterns...)
+	for _, t := range r.trees {
+		t.erased = t.erased || erased.Matches(t.key)
+	}
 }
 
 // afterDrop allows for what may have been lost: chunks, or the end of a tree.
@@ -131,18 +149,11 @@ func (r *Recorder) afterDrop() {
 
 func (r *Recorder) begin(scope journal.Scope, e runtime.Event) *tree {
 	t := &tree{
-		scope: scope, key: scope.Key(bus.TraceStream, e.Root), content: contentKey(scope, e.Root), summary: stamp(e),
+		scope: scope, key: scope.Key(bus.TraceStream, e.Root), summary: stamp(e),
 		opening: runtime.RunStart, dropped: r.dropped,
 	}
 	if e.ParentRun != "" {
 		t.opening = runtime.DelegateStart
-	}
-	if t.shelf = r.shelves.take(t.content); t.shelf == nil {
-		t.shelf = newShelf(t.key)
-	} else {
-		holds, anchor := make(chan bool, 1), t.shelf.anchor
-		go func() { holds <- r.exists(anchor) }()
-		t.shelfHolds = holds
 	}
 	r.trees[e.Root] = t
 	return t
@@ -168,7 +179,18 @@ func (r *Recorder) open(t *tree, first *runtime.ModelCall) {
 			}
 		}
 	}
-	r.send(t, summaryKey(t.key), string(t.opening), new(t.summary), recordBytes)
+	if t.summary.Thread = t.summary.Root; first != nil && t.scope.Conversation == "" {
+		t.summary.Thread = threadOf(first.History)
+	}
+	t.content = contentKey(t.scope, t.summary.Thread)
+	if t.shelf = r.shelves.take(t.content); t.shelf == nil {
+		t.shelf = newShelf(t.key)
+	} else {
+		holds, anchor := make(chan bool, 1), t.shelf.anchor
+		go func() { holds <- r.exists(anchor) }()
+		t.shelfHolds = holds
+	}
+	r.send(t, summaryKey(t.scope, t.key), string(t.opening), new(t.summary), recordBytes)
 	t.opening = ""
 }
 
@@ -285,6 +307,9 @@ func (r *Recorder) sendBatch(t *tree) {
 }
 
 func (r *Recorder) send(t *tree, key journal.Key, kind string, data any, size int) {
+	if t.erased {
+		return
+	}
 	r.bus.TraceAt(key, t.scope, kind, data)
 	if r.unsent += size; r.unsent > unsentBytes {
 		ctx, cancel := context.WithTimeout(context.Background(), busTimeout)

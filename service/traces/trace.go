@@ -38,7 +38,7 @@ type Trace struct {
 	// Spans is the tree in reading order: the run itself, and after each span its children.
 	Spans []*Span `json:"spans"`
 
-	root string
+	thread string // see [contentKey]
 }
 
 // Span is an agent's run, a model call or a tool call.
@@ -106,12 +106,7 @@ func (s *Store) Get(ctx context.Context, id string) (*Trace, error) {
 		return nil, errNoRun
 	}
 	var seqs []uint64
-	if err := s.current(ctx, func() error {
-		if e := s.byName[key.Name]; e != nil && e.key == key {
-			seqs = []uint64{e.first, e.last}
-		}
-		return nil
-	}); err != nil {
+	if err := s.index.Each(ctx, key, func(entry journal.Entry[run]) { seqs = []uint64{entry.First, entry.Last} }); err != nil {
 		return nil, err
 	}
 	ends, err := s.log.Get(ctx, bus.TraceStream, slices.Compact(seqs)...)
@@ -144,7 +139,7 @@ func assemble(id string, records []journal.Record) (*Trace, error) {
 			if parent := cmp.Or(spans[above], top); parent != nil {
 				span.Parent, span.Depth, parent.children = parent.ID, parent.Depth+1, append(parent.children, span)
 			} else {
-				top, trace.Title, trace.Execution, trace.root = span, e.Title, e.Execution, e.Root
+				top, trace.Title, trace.Execution, trace.thread = span, e.Title, e.Execution, cmp.Or(e.Thread, e.Root)
 			}
 			spans[here] = span
 		}
@@ -184,7 +179,7 @@ func (t *Trace) flatten(span *Span) {
 // Fill sets the Content of some spans of a trace from [Store.Get].
 func (s *Store) Fill(ctx context.Context, trace *Trace, spans ...*Span) error {
 	chunks := map[string]string{}
-	for record, err := range s.log.Read(ctx, contentKey(trace.Scope, trace.root), 0) {
+	for record, err := range s.log.Read(ctx, contentKey(trace.Scope, trace.thread), 0) {
 		if err == nil {
 			err = record.Decode(&chunks)
 		}

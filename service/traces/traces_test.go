@@ -243,8 +243,8 @@ func TestErasureRemovesOneConversationAndItCanGoOn(t *testing.T) {
 func TestTheCapDropsOldTracesAndAConversationRecovers(t *testing.T) {
 	r, history := newRig(t, traces.Config{}, bus.Config{TraceBytes: 256 << 10}), dialogue(101)
 	old := r.run(ann, chatting(t), history...)
-	for range 8 {
-		r.run(journal.Scope{Tenant: "acme"}, chatting(t), history...)
+	for _, user := range "abcdefgh" {
+		r.run(journal.Scope{Tenant: "acme", User: string(user)}, chatting(t), history...)
 	}
 	_, err := r.store.Get(r.as(ann), old)
 	want.Error(t, err, journal.ErrNotFound)
