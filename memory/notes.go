@@ -14,9 +14,9 @@ import (
 	"github.com/deputy/deputy/journal"
 )
 
-// noteStream is the journal stream of facts and scratchpads. Each belongs to the
+// NoteStream is the journal stream of facts and scratchpads. Each belongs to the
 // conversation that it was written in, so erasing that erases the note too.
-const noteStream = "memory"
+const NoteStream = "memory"
 
 // The bounds of one user's notes. Lengths are in characters.
 const (
@@ -55,7 +55,7 @@ func (n *Notes) read(ctx context.Context, kind string) (notes []Note, _ error) {
 	if scope.Conversation = ""; scope.User == "" {
 		return nil, nil
 	}
-	for record, err := range n.log.Read(ctx, scope.Owned(noteStream), 0) {
+	for record, err := range n.log.Read(ctx, scope.Owned(NoteStream), 0) {
 		note := Note{Time: record.Time, key: record.Key}
 		if err == nil && record.Kind == kind {
 			err = record.Decode(&note)
@@ -81,7 +81,7 @@ func (n *Notes) write(ctx context.Context, kind, text string, limit int) (Note, 
 	if err != nil {
 		return note, err
 	}
-	record.Key = scope.Key(noteStream, name)
+	record.Key = scope.Key(NoteStream, name)
 	record, err = n.log.Append(ctx, journal.Record{}, record)
 	note.Time, note.key = record.Time, record.Key
 	return note, err

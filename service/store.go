@@ -11,6 +11,7 @@ import (
 
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/bus/embedded"
+	"github.com/deputy/deputy/service/internal/erasure"
 )
 
 // NATSConfig says where the store is. With no URL it is embedded.
@@ -37,7 +38,7 @@ func openBus(ctx context.Context, config Config) (*bus.Bus, error) {
 	settings := bus.Config{
 		URL: n.URL, Namespace: n.Namespace, Replicas: n.Replicas,
 		CredentialsFile: n.CredentialsFile, CAFile: n.CAFile, CertFile: n.CertFile, KeyFile: n.KeyFile,
-		TraceBytes: config.Traces.MaxBytes, TraceAge: config.Traces.MaxAge,
+		TraceBytes: config.Traces.MaxBytes, TraceAge: config.Traces.MaxAge, KeepTraceCaps: true,
 	}
 	if n.URL != "" && n.Listen != "" {
 		return nil, errors.New("only the embedded bus can listen: drop either --nats-listen or the NATS URL")
@@ -49,6 +50,11 @@ func openBus(ctx context.Context, config Config) (*bus.Bus, error) {
 	if store.Dir == "" {
 		if store.Dir, err = stateDir(); err != nil {
 			return nil, fmt.Errorf("find the state folder: %w: pass --data DIR", err)
+		}
+		if bot := config.bot(); bot != (claim{}) {
+			if err := bot.take(store.Dir, n.Namespace); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if n.Listen != "" {
@@ -71,7 +77,38 @@ func stateDir() (string, error) {
 	return filepath.Join(home, ".local", "state", "deputy"), err
 }
 
-// StoreOnly returns the part of the configuration that says where data is.
+// StoreOnly returns the part of the configuration that says where data is, and whose.
 func (c Config) StoreOnly() Config {
-	return Config{Data: c.Data, NATS: c.NATS, Traces: c.Traces, Go: Extensions{Logger: c.Go.Logger}}
+	return Config{Name: c.Name, path: c.path, Data: c.Data, NATS: c.NATS, Traces: c.Traces, Go: Extensions{Logger: c.Go.Logger}}
+}
+
+// upkeep is the part of a service that looks after the store.
+type upkeep struct {
+	eraser *erasure.Eraser
+	// mayServe fails if the store is another bot's.
+	mayServe func() error
+}
+
+// newUpkeep needs the rest of the service to be open.
+func (s *Service) newUpkeep(config Config) (upkeep, error) {
+	s.addHealthCheck("store", func(context.Context) bool { return !s.bus.Full() })
+	u := upkeep{eraser: s.newEraser(), mayServe: func() error {
+		dir, err := stateDir()
+		if err != nil || config.Data != "" || config.NATS.URL != "" {
+			return nil //nolint:nilerr // the store is elsewhere
+		}
+		return config.bot().take(dir, config.NATS.Namespace)
+	}}
+	return u, u.eraser.Watch()
+}
+
+// beginWork does what only a process that serves may do. A command that is run without the server's config must not change the caps.
+func (s *Service) beginWork(ctx context.Context, u upkeep) error {
+	if err := u.mayServe(); err != nil {
+		return err
+	}
+	if err := s.bus.CapTraces(ctx); err != nil && ctx.Err() == nil {
+		s.logger.WarnContext(ctx, "the traces keep their earlier caps", "error", err)
+	}
+	return nil
 }

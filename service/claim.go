@@ -1,0 +1,64 @@
+package service
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/gofrs/flock"
+)
+
+// claim says which bot the default data folder belongs to. Two that shared it would answer each other's customers.
+type claim struct {
+	Name string `json:"name,omitzero"`
+	// Source is the path of the config file or, if there is none, that of the Go program's main package.
+	Source string `json:"source,omitzero"`
+}
+
+// bot is zero for the deputy command without a config file, which is no bot in particular.
+func (c Config) bot() claim {
+	source := c.path
+	if absolute, err := filepath.Abs(c.path); c.path != "" && err == nil {
+		real, _ := filepath.EvalSymlinks(filepath.Dir(absolute)) // the file itself may be a link that each deployment moves
+		source = filepath.Join(cmp.Or(real, filepath.Dir(absolute)), filepath.Base(absolute))
+	} else if build, known := debug.ReadBuildInfo(); known && !strings.HasSuffix(strings.TrimSuffix(build.Path, ".test"), "/cmd/deputy") {
+		source = build.Path
+	}
+	return claim{c.Name, source}
+}
+
+// take claims a folder, unless another bot has. A zero claim only checks.
+func (c claim) take(dir, namespace string) error {
+	path := filepath.Join(dir, cmp.Or(namespace, "deputy")+".bot")
+	if filepath.Dir(path) != filepath.Clean(dir) {
+		return nil // no such namespace is valid, as the bus will say
+	} else if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("create the data directory: %w", err)
+	}
+	lock := flock.New(filepath.Join(dir, "bot.lock"))
+	if err := lock.Lock(); err != nil {
+		return fmt.Errorf("lock the data directory: %w", err)
+	}
+	defer lock.Close()
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var owner claim
+	_ = json.Unmarshal(text, &owner) // one that was cut short claims nothing
+	switch {
+	case owner == c:
+		return nil
+	case owner == claim{}, owner.Name != "" && owner.Name == c.Name, owner.Name == "" && owner.Source == c.Source:
+		text, _ = json.Marshal(c) // fails only on invalid UTF-8, and then claims nothing
+		return os.WriteFile(path, text, 0o600)
+	}
+	return fmt.Errorf("the data in %s belongs to another bot, %s. For a new bot, give it a folder of its own, with data: in its config or --data. "+
+		"For that same bot, pass its --config; if the file has moved or its name has changed, delete %s", dir, cmp.Or(owner.Name, owner.Source), path)
+}
