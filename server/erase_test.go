@@ -11,9 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/memory"
 	script "github.com/deputy/deputy/runtime/runtimetest"
 	"github.com/deputy/deputy/service"
 )
@@ -40,6 +42,30 @@ func (c client) streamsWith(dir, text string) string {
 	}))
 	slices.Sort(streams)
 	return strings.Join(slices.Compact(streams), " ")
+}
+
+// quiet waits until the workers have parked every conversation and execution, and the traces are stored.
+func (c client) quiet() {
+	c.t.Helper()
+	for _, stream := range []string{memory.ConversationStream, executor.Stream, memory.ConversationStream} {
+		busy, cursor := map[journal.Key]bool{}, uint64(0)
+		note := func(record journal.Record, err error) bool {
+			want.NoError(c.t, err)
+			if cursor = record.Seq; record.Parks() {
+				delete(busy, record.Key)
+			} else if record.Wake {
+				busy[record.Key] = true
+			}
+			return len(busy) > 0
+		}
+		for record, err := range c.service.Bus().Read(c.t.Context(), journal.Key{Stream: stream}, 0) {
+			note(record, err)
+		}
+		if len(busy) > 0 {
+			c.service.Bus().Follow(c.t.Context(), journal.Key{Stream: stream}, cursor)(note)
+		}
+	}
+	want.NoError(c.t, c.service.Recorder().Flush(c.t.Context()))
 }
 
 // leaving is a turn that leaves a word in every stream.
@@ -87,18 +113,33 @@ func TestErasureRemovesTheTextFromTheFiles(t *testing.T) {
 	bob.do(listMessages, "").is(http.StatusOK, "BOB-ONLY")
 }
 
-func TestRetentionErasesOnlyIdleConversations(t *testing.T) {
-	c, dir := startErasable(t, slices.Concat(leaving("IDLE-ONE"), leaving("STILL-HERE"), []script.Step{script.Say("Yes.")})...)
-	ann, bob := c.as("acme-app", "ann"), c.as("acme-app", "bob")
-	ann.say("IDLE-ONE").is(http.StatusOK)
-	ann.do("POST /api/plans", `{"name":"IDLE-ONE"}`).is(http.StatusCreated)
-	bob.say("STILL-HERE").is(http.StatusOK)
-	want.In(t, c.streamsWith(dir, "IDLE-ONE"), everyStream)
+func TestRetentionErasesOnlyWhatIsIdle(t *testing.T) {
+	remembering := func(word string) []script.Step {
+		return []script.Step{script.Call("remember", `{"fact":"`+word+`-NOTE"}`), script.Say("Noted.")}
+	}
+	c, dir := startErasable(t, slices.Concat(remembering("ANN"), leaving("EVE"), remembering("BOB"), []script.Step{script.Say("Yes.")})...)
+	ann, eve, bob := c.as("acme-app", "ann"), c.as("acme-app", "eve"), c.as("acme-app", "bob")
+	for _, user := range []struct {
+		client
+		word string
+	}{{ann, "ANN"}, {eve, "EVE"}, {bob, "BOB"}} {
+		user.say(user.word + "-SAID").is(http.StatusOK)
+		user.do("POST /api/plans", `{"name":"`+user.word+`-PLAN"}`).is(http.StatusCreated)
+	}
+	ann.do("POST /api/plans", `{"title":"PENDING-PLAN","metadata":{"approval":"pending"}}`).is(http.StatusCreated)
+	c.as("acme-app", "joe").say("JOE-SAID").is(http.StatusOK)
+	c.quiet()
 	cutoff := time.Now()
-	bob.say("hello?").is(http.StatusOK)
+	bob.do("POST /api/plans", `{"title":"Today"}`).is(http.StatusCreated)
+
 	want.NoError(t, c.service.Expire(t.Context(), cutoff))
-	want.Equal(t, "streams with what was idle", c.streamsWith(dir, "IDLE-ONE"), "")
-	want.In(t, c.streamsWith(dir, "STILL-HERE"), everyStream)
+	for word, streams := range map[string]string{
+		"ANN-": "", "JOE-SAID": "", "PENDING-PLAN": "plans",
+		"BOB-SAID": "", "BOB-NOTE": "memory", "BOB-PLAN": "plans", // he is active
+	} {
+		want.Equal(t, "streams with "+word, c.streamsWith(dir, word), streams)
+	}
+	want.In(t, c.streamsWith(dir, "EVE"), everyStream) // her execution waits for an approval
 	want.Error(t, c.service.Erase(t.Context()), journal.ErrInvalid)
 
 	config, err := configFrom(t, "retention: 30d")
