@@ -2,6 +2,7 @@ package plans
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/approval"
 )
 
 // ApprovalKey is the metadata key that holds a plan's state of approval.
@@ -45,33 +46,35 @@ func isApprovalKey(key string) bool {
 // Approve approves one version of a plan, for an operator. A version that is
 // not the newest, or is already decided, is a [ConflictError].
 func (s *Store) Approve(ctx context.Context, id string, version int, reason string) (Plan, error) {
-	return s.decide(ctx, id, version, Approved, reason)
+	return s.decide(ctx, id, approval.Decision{Version: version, Approved: true, Reason: reason})
 }
 
 // Reject is the opposite of [Store.Approve], on the same terms.
 func (s *Store) Reject(ctx context.Context, id string, version int, reason string) (Plan, error) {
-	return s.decide(ctx, id, version, Rejected, reason)
+	return s.decide(ctx, id, approval.Decision{Version: version, Reason: reason})
 }
 
-func (s *Store) decide(ctx context.Context, id string, version int, decision, reason string) (Plan, error) {
+func (s *Store) decide(ctx context.Context, id string, d approval.Decision) (Plan, error) {
 	return s.edit(ctx, id, func(r *revision) error {
-		switch {
-		case ByModel(ctx) || !journal.ScopeOf(ctx).Operator:
-			return fmt.Errorf("%w: only an operator can approve or reject a plan", ErrForbidden)
-		case version <= 0:
-			return fmt.Errorf("%w decision: name the version that was reviewed", ErrInvalid)
-		case version != r.Version:
-			return stale(r.Plan, version)
+		switch err := r.request().Check(DeciderOf(ctx), d); {
+		case errors.Is(err, ErrConflict):
+			return &ConflictError{err.Error(), r.Plan}
+		case err != nil:
+			return err
 		case r.decided():
 			return alreadyDecided(r.Plan)
 		}
+		decision := Rejected
+		if d.Approved {
+			decision = Approved
+		}
 		keys := decisionKeys[decision]
 		r.Metadata[ApprovalKey] = Text(decision)
-		r.Metadata[versionKey] = jsontext.Value(strconv.Itoa(version))
+		r.Metadata[versionKey] = jsontext.Value(strconv.Itoa(d.Version))
 		r.Metadata[keys.by] = Text(AuthorOf(ctx))
 		r.Metadata[keys.at] = Text(time.Now().UTC().Format(time.RFC3339))
-		if reason != "" {
-			r.Metadata[keys.why] = Text(reason)
+		if d.Reason != "" {
+			r.Metadata[keys.why] = Text(d.Reason)
 		}
 		return r.check()
 	})

@@ -8,13 +8,13 @@ package plans
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/journal"
 )
 
@@ -37,7 +37,7 @@ var (
 	ErrTooLarge = journal.ErrTooLarge
 
 	// ErrForbidden refuses a write of approval by a caller that may not make it.
-	ErrForbidden = errors.New("not allowed")
+	ErrForbidden = approval.ErrForbidden
 
 	errNoPlan = fmt.Errorf("plan %w", ErrNotFound)
 )

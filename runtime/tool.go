@@ -28,6 +28,14 @@ const (
 	ApprovalOperator Approval = "operator"
 )
 
+// Raise returns the stricter of two approvals.
+func (a Approval) Raise(other Approval) Approval {
+	if a == ApprovalOperator {
+		return a
+	}
+	return cmp.Or(other, a)
+}
+
 // Tool is something that a model can call. To extend one, copy it and wrap Call.
 type Tool struct {
 	Name, Description string
@@ -112,7 +120,7 @@ func (t Tool) Invoke(ctx context.Context, arguments jsontext.Value) (string, err
 	}
 	chain := f.chain()
 	if len(chain) == 0 {
-		return t.run(ctx, checked)
+		return t.Run(ctx, checked)
 	}
 	return wrapTool(chain, func(ctx context.Context, call Invocation) (_ string, err error) {
 		if !bytes.Equal(call.Arguments, checked) {
@@ -120,14 +128,15 @@ func (t Tool) Invoke(ctx context.Context, arguments jsontext.Value) (string, err
 				return "", err
 			}
 		}
-		return call.Tool.run(ctx, call.Arguments)
+		return call.Tool.Run(ctx, call.Arguments)
 	})(ctx, Invocation{t, checked.Clone()})
 }
 
 // Cut reports whether a result of this tool was longer than its MaxResult.
 func (t Tool) Cut(result string) bool { return len(result) > cmp.Or(t.MaxResult, defaultMaxResult) }
 
-func (t Tool) run(ctx context.Context, arguments jsontext.Value) (string, error) {
+// Run is [Tool.Invoke] for checked arguments and with no middleware.
+func (t Tool) Run(ctx context.Context, arguments jsontext.Value) (string, error) {
 	switch {
 	case t.Approval != "":
 		return "", fmt.Errorf("%s: %w", t.Name, ErrNeedsApproval)

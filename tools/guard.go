@@ -25,7 +25,7 @@ var ErrDenied = errors.New("the call was denied")
 const MaxResultBytes = ledger.MaxResultBytes
 
 // IdempotencyKey gives a guarded tool the key of its action, which is the same at each attempt.
-func IdempotencyKey(ctx context.Context) string { return ledger.IdempotencyKey(ctx) }
+func IdempotencyKey(ctx context.Context) string { return ledger.ActorOf(ctx).Doing.Key }
 
 // Request is a call that has not run yet. Who asks is the [journal.Scope] of its context.
 type Request struct {
@@ -34,6 +34,10 @@ type Request struct {
 	Arguments jsontext.Value
 	// Approval says who has to agree first, if anyone.
 	Approval runtime.Approval
+
+	// For an [Approver], Action identifies the call within its turn, and Repeats is set if the turn has made it before.
+	Action  string
+	Repeats bool
 }
 
 // Approver puts a call before whoever must approve it, and returns what to tell
@@ -83,9 +87,7 @@ func (g *Guard) Admit(ctx context.Context, tool runtime.Tool, arguments jsontext
 	if err != nil {
 		return request, fmt.Errorf("%w: %w", ErrDenied, err)
 	}
-	if asked != "" && request.Approval != runtime.ApprovalOperator {
-		request.Approval = asked
-	}
+	request.Approval = request.Approval.Raise(asked)
 	return request, nil
 }
 
@@ -110,32 +112,30 @@ func checkSpelling(schema, value jsontext.Value) error {
 	return nil
 }
 
-// Protect returns the tools for an agent that talks to a user. Within one turn
-// (see [Guard.Begin]) a call that writes runs once, however often the turn is tried.
-// A call that needs approval goes to approver or, if that is nil, is refused.
+// Middleware guards every call that it wraps, at any depth. Within one turn (see [Guard.Begin]) a call
+// that writes runs once, however often the turn is tried. A call that needs approval goes to
+// approver or, if that is nil, is refused. It acts last, wherever it stands among other middleware.
+func (g *Guard) Middleware(approver Approver) *runtime.Middleware {
+	return &runtime.Middleware{Local: true, Tool: func(ctx context.Context, call runtime.Invocation, next runtime.ToolHandler) (string, error) {
+		c, _ := ctx.Value(checkpointKey{}).(checkpoint)
+		if !slices.Contains(c.guards, g) {
+			c.guards = append(slices.Clip(c.guards), g)
+		}
+		if approver != nil {
+			c.approver = approver
+		}
+		if !c.armed {
+			c.armed, call.Tool = true, behindCheckpoint(call.Tool, ledger.ActorOf(ctx).Step)
+		}
+		return next(context.WithValue(ctx, checkpointKey{}, c), call)
+	}}
+}
+
+// Protect returns the tools with [Guard.Middleware] on each.
 func (g *Guard) Protect(approver Approver, tools ...runtime.Tool) []runtime.Tool {
-	protected := make([]runtime.Tool, len(tools))
-	for i, tool := range tools {
-		protected[i] = ledger.Wrap(tool, func(ctx context.Context, arguments jsontext.Value) (string, error) {
-			scope := journal.ScopeOf(ctx)
-			scope.Operator = false
-			ctx = journal.WithScope(ctx, scope)
-			request, err := g.Admit(ctx, tool, arguments)
-			switch {
-			case err != nil:
-				return "", err
-			case request.Approval == "" && tool.ReadOnly:
-				return tool.Invoke(ctx, request.Arguments)
-			case request.Approval == "":
-				return g.act(ctx, tool, request.Arguments)
-			case approver == nil:
-				return "", fmt.Errorf("%s: %w", tool.Name, runtime.ErrNeedsApproval)
-			}
-			ask := runtime.Tool{Name: tool.Name, Idempotent: true, Polls: true, Call: func(ctx context.Context, _ jsontext.Value) (string, error) {
-				return approver(ctx, request)
-			}}
-			return g.act(ctx, ask, request.Arguments)
-		})
+	protected, middleware := slices.Clone(tools), g.Middleware(approver)
+	for i := range protected {
+		protected[i].Middleware = append(slices.Clip(protected[i].Middleware), middleware)
 	}
 	return protected
 }

@@ -1,166 +1,178 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
 
-// retryWindow is how long a request without a conversation id can be taken for a repeat of an earlier one.
-const retryWindow = time.Hour
+const (
+	// retryWindow is how long a request without a conversation id can be taken for a repeat of an earlier one.
+	retryWindow = time.Hour
+	// maxRetryable is how many of a caller's undelivered turns are remembered.
+	maxRetryable = 100
+)
 
-// turn names the ledger that all attempts at one answer share.
-type turn struct {
-	name   string
-	window time.Duration // zero is for ever
-	acted  atomic.Bool
+// attempt is one try at answering a turn. It finds out which turn that is only when it has to act.
+type attempt struct {
+	guard *Guard
+	scope journal.Scope
+	retryable
+	// slot keeps apart equal requests of anonymous callers.
+	slot string
+
+	mu     sync.Mutex
+	opened *ledger.Ledger
 }
 
-type turnKey struct{}
+// retryable is a turn that an equal request would repeat: the caller's latest, or one whose answer never arrived.
+type retryable struct {
+	ID        string    `json:"id"`
+	History   string    `json:"history"`
+	Time      time.Time `json:"time"`
+	Delivered bool      `json:"delivered,omitzero"`
+}
 
 // Begin marks an attempt at answering a turn. Call end when it is over, saying
 // whether the whole answer reached the caller.
 //
-// Attempts with the same id, in the same scope, share their actions. With no id
-// the turn is known by its history: for ever in a conversation, and for an hour
-// if the scope has only a user. With neither, equal requests may come from
-// strangers, so one shares only with an attempt that ended unanswered.
+// Attempts with the same id, in the same scope, share their actions; the default is the [runtime.Turn]'s.
+// With no id, a request with the same history repeats the caller's latest turn, or one whose answer was
+// never delivered; outside a conversation, only within an hour. Equal requests with neither a user
+// nor a conversation may come from strangers, so one repeats only an undelivered turn.
 //
-// Without Begin, turns are known by their history too, but an anonymous run shares nothing.
+// Without Begin, each run counts as delivered, and an anonymous one shares nothing.
 func (g *Guard) Begin(ctx context.Context, id string, history []runtime.Message) (_ context.Context, end func(answered bool)) {
-	t := &turn{name: "id:" + id}
-	if id == "" {
-		t = turnOfHistory(ctx, history)
+	a, release := g.newAttempt(ctx, cmp.Or(id, runtime.TurnOf(ctx).ID), history), func() {}
+	if a.anonymous() && a.ID == "" {
+		release = g.takeSlot(ctx, a)
 	}
-	ctx = context.WithValue(ctx, turnKey{}, t)
-	if id != "" || !isAnonymous(ctx) {
-		return ctx, func(bool) {}
-	}
-	leave := g.seat(ctx, t)
-	return ctx, func(answered bool) {
-		defer leave()
-		if answered && t.acted.Load() {
-			// If this fails, an equal request within the window is told what was done, which is the safe side.
-			_ = g.open(ctx, t).Close(context.WithoutCancel(ctx))
-		}
+	return ledger.Actor{Ledger: a.ledger}.In(ctx), func(answered bool) {
+		defer release()
+		a.end(context.WithoutCancel(ctx), answered)
 	}
 }
 
-// seat sets an anonymous turn apart from equal ones whose callers are still waiting.
-func (g *Guard) seat(ctx context.Context, t *turn) (leave func()) {
+// turnOf is Begin for a run that was started without it.
+func (g *Guard) turnOf(ctx context.Context) *attempt {
+	turn := runtime.TurnOf(ctx)
+	a := g.newAttempt(ctx, turn.ID, turn.History)
+	if a.Delivered = true; a.ID == "" && a.anonymous() {
+		a.ID = freshID(ctx)
+	}
+	return a
+}
+
+// freshID is the same for all the calls of one run.
+func freshID(ctx context.Context) string { return "run:" + cmp.Or(runtime.RunID(ctx), rand.Text()) }
+
+func (g *Guard) newAttempt(ctx context.Context, id string, history []runtime.Message) *attempt {
+	a := &attempt{guard: g, scope: journal.ScopeOf(ctx), retryable: retryable{ID: id, Time: time.Now()}}
+	if id == "" {
+		if a.History = ledger.Fingerprint(history); a.History == "" {
+			a.ID = freshID(ctx)
+		}
+	}
+	return a
+}
+
+func (a *attempt) anonymous() bool { return a.scope.User == "" && a.scope.Conversation == "" }
+
+// takeSlot sets an anonymous turn apart from equal ones whose callers are still waiting.
+func (g *Guard) takeSlot(ctx context.Context, a *attempt) (release func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.anonymous == nil {
 		g.anonymous = map[string]context.Context{}
 	}
-	stem := journal.Hash(journal.ScopeOf(ctx).Tenant, t.name)
-	for n := 0; ; n++ {
-		t.name = stem + strconv.Itoa(n)
-		if other := g.anonymous[t.name]; other == nil || other.Err() != nil {
-			break
-		}
+	for n := 0; a.slot == "" || g.anonymous[a.slot] != nil && g.anonymous[a.slot].Err() == nil; n++ {
+		a.slot = journal.Hash(a.scope.Tenant, a.History, strconv.Itoa(n))
 	}
-	g.anonymous[t.name] = ctx
+	g.anonymous[a.slot] = ctx
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.anonymous[t.name] == ctx {
-			delete(g.anonymous, t.name)
+		if g.anonymous[a.slot] == ctx {
+			delete(g.anonymous, a.slot)
 		}
 	}
 }
 
-func isAnonymous(ctx context.Context) bool {
-	scope := journal.ScopeOf(ctx)
-	return scope.User == "" && scope.Conversation == ""
-}
-
-// turnOfHistory goes by what was said up to the newest user message.
-// System messages are left out, since some clients put the time there.
-func turnOfHistory(ctx context.Context, history []runtime.Message) *turn {
-	var said []string
-	end := 0
-	for i, m := range history {
-		if m.Role == runtime.RoleUser || m.Role == runtime.RoleAssistant {
-			said = append(said, string(m.Role), m.Text)
+// ledger is the [ledger.Actor.Ledger] of the attempt.
+func (a *attempt) ledger(ctx context.Context, create bool) (*ledger.Ledger, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.opened != nil || !create {
+		return a.opened, nil
+	}
+	if a.ID == "" {
+		own := a.retryable
+		err := a.update(ctx, func(turns []retryable) []retryable {
+			own.ID = freshID(ctx)
+			if at := slices.IndexFunc(turns, a.repeats); at >= 0 {
+				own.ID, own.Delivered = turns[at].ID, turns[at].Delivered || a.Delivered
+			}
+			return append(slices.DeleteFunc(turns, a.repeats), own)
+		})
+		if err != nil {
+			return nil, err
 		}
-		for _, image := range m.Images {
-			said = append(said, image.URL)
+		a.ID = own.ID
+	}
+	a.opened = a.guard.book.Open(ctx, a.guard.log(), ledger.OfTurn(a.ID))
+	return a.opened, nil
+}
+
+func (a *attempt) repeats(turn retryable) bool { return turn.History == a.History }
+
+// end is best effort: if it fails, an equal request is told what was done, which is the safe side.
+func (a *attempt) end(ctx context.Context, answered bool) {
+	patience := 10 * time.Second
+	if opened, _ := a.ledger(ctx, false); a.anonymous() && (opened == nil || a.slot == "") {
+		return
+	} else if opened == nil {
+		patience = 250 * time.Millisecond // a turn that took no action does not wait for the store
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = a.update(ctx, func(turns []retryable) []retryable {
+		if at := slices.IndexFunc(turns, a.repeats); at >= 0 && answered {
+			turns[at].Delivered = true
 		}
-		if m.Role == runtime.RoleUser && len(runtime.UserTurns(history[i:i+1])) > 0 {
-			end = len(said)
+		return turns
+	})
+}
+
+// update changes the caller's retryable turns, and drops those that this one or time has overtaken.
+func (a *attempt) update(ctx context.Context, change func([]retryable) []retryable) error {
+	latest := journal.Fold[struct{}]{Log: a.guard.log(), Key: a.scope.Key(ledger.Stream, "turns:"+a.slot)}
+	_, err := latest.Update(ctx, func(*struct{}) (journal.Record, error) {
+		var before []retryable
+		head := latest.Head
+		if head.Seq != 0 {
+			if err := head.Decode(&before); err != nil {
+				return head, err
+			}
 		}
-	}
-	if end == 0 {
-		return turnOfRun(ctx)
-	}
-	t := &turn{name: "history:" + journal.Hash(said[:end]...)}
-	if journal.ScopeOf(ctx).Conversation == "" {
-		t.window = retryWindow
-	}
-	return t
-}
-
-func turnOfRun(ctx context.Context) *turn {
-	if run := runtime.RunID(ctx); run != "" {
-		return &turn{name: "run:" + run}
-	}
-	return &turn{name: "run:" + rand.Text()}
-}
-
-func turnOf(ctx context.Context) *turn {
-	if t, begun := ctx.Value(turnKey{}).(*turn); begun {
-		return t
-	} else if outer := IdempotencyKey(ctx); outer != "" {
-		return &turn{name: "within:" + outer}
-	} else if isAnonymous(ctx) {
-		return turnOfRun(ctx)
-	}
-	return turnOfHistory(ctx, runtime.History(ctx))
-}
-
-func (g *Guard) open(ctx context.Context, t *turn) *ledger.Ledger {
-	return g.book.Open(ctx, g.log(), t.name, t.window)
-}
-
-// act takes an action for a model, within the turn of ctx.
-func (g *Guard) act(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (string, error) {
-	t := turnOf(ctx)
-	t.acted.Store(true)
-	wanted := ledger.Action{ID: ledger.ActionID(tool.Name, arguments, 0), Arguments: arguments, Actor: runtime.RunID(ctx)}
-	action, err := g.open(ctx, t).DoShared(ctx, tool, wanted, func(earlier []*ledger.Action) error { return remind(ctx, earlier) })
-	return action.Report(), err
-}
-
-// remind refuses a new action until the model has heard of those that earlier
-// attempts at the turn took. It may be one of them, worded differently.
-func remind(ctx context.Context, earlier []*ledger.Action) error {
-	var unheard []string
-	for _, a := range earlier {
-		heard := func(m runtime.Message) bool { return strings.Contains(m.Text, a.ID) }
-		if a.State == ledger.Failed || a.Actor == runtime.RunID(ctx) || slices.ContainsFunc(runtime.History(ctx), heard) {
-			continue
+		turns := change(slices.DeleteFunc(slices.Clone(before), func(turn retryable) bool {
+			return a.scope.Conversation == "" && a.Time.Sub(turn.Time) > retryWindow
+		}))
+		overtaken := slices.ContainsFunc(turns, func(turn retryable) bool { return turn.Time.After(a.Time) && !a.repeats(turn) })
+		turns = slices.DeleteFunc(turns, func(turn retryable) bool {
+			return turn.Delivered && (a.anonymous() || a.repeats(turn) && overtaken || !a.repeats(turn) && !turn.Time.After(a.Time))
+		})
+		if slices.Equal(turns, before) {
+			return journal.Record{}, nil
 		}
-		outcome := "its outcome is unknown"
-		if a.State == ledger.Succeeded {
-			outcome = fmt.Sprintf("it gave: %.2000s", a.Result)
-		}
-		unheard = append(unheard, fmt.Sprintf("- action %s: %s %.2000s; %s", a.ID, a.Tool, a.Arguments, outcome))
-	}
-	if len(unheard) == 0 {
-		return nil
-	}
-	return fmt.Errorf("not run, because an earlier attempt at this same answer already did this:\n%s\n"+
-		"If that covers the request, report it to the user. Only if you need a different action, make your call again", strings.Join(unheard, "\n"))
+		return journal.NewRecord("turns:retryable", turns[max(len(turns)-maxRetryable, 0):])
+	})
+	return err
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/runtime"
 )
@@ -50,22 +48,20 @@ type verdict struct {
 }
 
 func (e *Executor) buildAgents() (err error) {
-	output := &runtime.Output{Name: "verdict", Schema: runtime.SchemaFor[verdict]()}
-	if e.verifier, err = e.agent(VerifierName, "verify", verifierInstructions, nil, output); err != nil {
+	config := e.agent(VerifierName, "verify", verifierInstructions)
+	config.Output = &runtime.Output{Name: "verdict", Schema: runtime.SchemaFor[verdict]()}
+	if e.verifier, err = runtime.New(config); err != nil {
 		return err
 	}
-	if _, err = e.agent(WorkerName, "execute", "", e.config.Tools, nil); err != nil {
-		return err
-	}
-	e.answerer, err = e.agent(Name, "answer", answerInstructions, nil, nil)
+	e.answerer, err = runtime.New(e.agent(Name, "answer", answerInstructions))
 	return err
 }
 
-func (e *Executor) agent(name, task, instructions string, tools []runtime.Tool, output *runtime.Output) (*runtime.Agent, error) {
-	return runtime.New(runtime.Config{
+func (e *Executor) agent(name, task, instructions string) runtime.Config {
+	return runtime.Config{
 		Name: name, Model: e.config.Model, Instructions: strings.TrimSpace(instructions + "\n\n" + e.config.Instructions),
-		Contexts: e.config.Contexts, Tools: tools, Output: output, Settings: runtime.Settings{Task: task}, Observers: e.config.Observers,
-	})
+		Contexts: e.config.Contexts, Settings: runtime.Settings{Task: task},
+	}
 }
 
 func ask(ctx context.Context, agent *runtime.Agent, history []runtime.Message, task string) (*runtime.Result, error) {
@@ -84,7 +80,7 @@ func modelIsDown(err error) bool {
 func (d *driver) verify(step Step) activity {
 	task := "Check this step.\n" + describe(step)
 	if step.Params != nil {
-		task += "\n[Tool call] " + step.Tool + " " + clip(string(step.Call.Arguments), maxResultShown)
+		task += "\n[Tool call] " + step.Tool + " " + clip(string(step.ownCall().Arguments), maxResultShown)
 	} else {
 		task += "\n" + cmp.Or(step.Evidence, "No tool was called.")
 	}
@@ -100,9 +96,7 @@ func (d *driver) verify(step Step) activity {
 		var v verdict
 		var err error
 		for range maxChecks {
-			var result *runtime.Result
-			if result, err = ask(runtime.WithContexts(ctx, plan), d.verifier, inputs, task); err == nil {
-				err = json.Unmarshal(result.Output, &v)
+			if v, err = runtime.OutputOf[verdict](ask(runtime.WithContexts(ctx, plan), d.verifier, inputs, task)); err == nil {
 				break
 			} else if modelIsDown(err) || ctx.Err() != nil {
 				return nil, err

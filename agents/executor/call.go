@@ -9,13 +9,14 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/deputy/deputy/agents/planner"
-	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
 )
 
 const (
@@ -23,6 +24,195 @@ const (
 	// maxAttempts is how often an idempotent call with no known outcome is sent before a person is asked.
 	maxAttempts = 3
 )
+
+// hold is the request with which the executor suspends a call, at any depth.
+type hold struct {
+	Call Call `json:"deputyCall"`
+	// With neither of these errors, the call waits for approval.
+	Unknown string `json:"unknown,omitzero"`
+	Outage  string `json:"outage,omitzero"`
+	// These tie a talking agent's call to its turn.
+	Key    string `json:"key,omitzero"`
+	Ledger string `json:"ledger,omitzero"`
+	Run    string `json:"run,omitzero"`
+}
+
+func (h hold) suspend() error {
+	request, err := json.Marshal(h)
+	return cmp.Or(err, runtime.Suspend(request))
+}
+
+// resumable is the call of a tool whose sub-agent is suspended at the action Within.
+type resumable struct {
+	Call       Call                `json:"call"`
+	Within     string              `json:"within"`
+	Suspension *runtime.Suspension `json:"suspension"`
+}
+
+// holdOf reads the first hold in the error of a call. Any other comes up again when that call resumes.
+func holdOf(call Call, err error) (h hold, _ *resumable, held bool) {
+	suspension, suspended := errors.AsType[*runtime.Suspension](err)
+	if !suspended || json.Unmarshal(suspension.Requests()[0], &h) != nil || h.Call.Tool == "" {
+		return h, nil, false
+	} else if len(suspension.Within) == 0 {
+		return h, nil, true
+	}
+	return h, &resumable{call, h.Call.Action, suspension}, true
+}
+
+// callOf returns the call that a request is for, unless no one can be asked for its approval.
+func (e *Executor) callOf(ctx context.Context, request tools.Request) (*Call, error) {
+	call := &Call{
+		Action: request.Action, Tool: request.Tool.Name, Arguments: request.Arguments.Clone(),
+		ReadOnly: request.Tool.ReadOnly, Approval: request.Approval, Repeats: request.Repeats,
+	}
+	_ = call.Arguments.Compact() // the guard has found them valid
+	switch {
+	case tooDeep(call.Arguments):
+		return nil, fmt.Errorf("%w for %s: the arguments are nested more than %d deep", runtime.ErrInvalid, call.Tool, maxDepth)
+	case call.Approval == "":
+	case !slices.Contains(e.config.Approvers, call.Approval):
+		return nil, fmt.Errorf("%s: %w", call.Tool, runtime.ErrNeedsApproval)
+	case call.Approval == runtime.ApprovalUser && runtime.TurnOf(ctx).Unattended:
+		return nil, fmt.Errorf("%s has not run: %w", call.Tool, errUnattended)
+	default:
+		call.ExpiresAt = time.Now().UTC().Add(e.config.Expiry.Of(call.Approval))
+	}
+	return call, nil
+}
+
+var errUnattended = errors.New("it needs the user's confirmation, which cannot be asked for, because the app sent no conversation id")
+
+// approver is the [tools.Approver] of every call that the executor guards.
+func (e *Executor) approver(ctx context.Context, request tools.Request) (string, error) {
+	call, err := e.callOf(ctx, request)
+	if err != nil {
+		return "", err
+	}
+	actor := ledger.ActorOf(ctx)
+	turn, err := actor.Ledger(ctx, true)
+	if err != nil {
+		return "", err
+	}
+	return "", hold{Call: *call, Key: actor.Doing.Key, Ledger: turn.Name, Run: actor.Run}.suspend()
+}
+
+// holdInDoubt suspends a step's call if its outcome is unknown, or if it could not be recorded.
+var holdInDoubt = &runtime.Middleware{Tool: func(ctx context.Context, call runtime.Invocation, next runtime.ToolHandler) (result string, err error) {
+	var unknown *ledger.UnknownError
+	pace := &backoff.ExponentialBackOff{InitialInterval: 200 * time.Millisecond, Multiplier: 2, MaxInterval: time.Second}
+	if result, err = next(ctx, call); errors.As(err, &unknown) && call.Tool.Idempotent {
+		for attempt := 1; attempt < maxAttempts && errors.As(err, &unknown) && pause(ctx, pace.NextBackOff()); attempt++ {
+			result, err = next(ctx, call)
+		}
+	}
+	h := hold{Call: Call{Tool: call.Tool.Name, Arguments: call.Arguments}}
+	switch {
+	case errors.As(err, &unknown):
+		h.Call.Action, h.Call.Attempt, h.Unknown = unknown.Action.ID, unknown.Action.Attempt, clip(err.Error(), maxErrorBytes)
+	case errors.Is(err, ledger.ErrNotRecorded) && !errors.Is(err, journal.ErrTooLarge):
+		h.Outage = clip(err.Error(), maxErrorBytes)
+	default:
+		return result, err
+	}
+	return "", h.suspend()
+}}
+
+func pause(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-time.After(delay):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// guarded returns a tool as a step uses it.
+func (e *Executor) guarded(tool runtime.Tool) runtime.Tool {
+	tool.Middleware = slices.Concat(tool.Middleware, []*runtime.Middleware{holdInDoubt, e.guard})
+	return tool
+}
+
+// actor stands for a step in the ledger. Its id alone may be used again by a replan, or by another execution of the turn.
+func (d *driver) actor(step Step) ledger.Actor {
+	name := step.ID + "/" + strconv.Itoa(step.Replan)
+	if d.request.Run != "" {
+		name = d.claim.Key().Name + "/" + name
+	}
+	return ledger.Actor{
+		Ledger: func(context.Context, bool) (*ledger.Ledger, error) { return d.ledger, nil },
+		Run:    d.request.Run, Name: name, Step: true, Approved: step.approved,
+	}
+}
+
+// callTool runs a step that needs no model. Admitted says that its call has only just been authorised.
+func (d *driver) callTool(step Step, admitted bool) activity {
+	actor, verify := d.actor(step), d.request.Verify
+	actor.Admitted = admitted
+	return func(ctx context.Context) (func(*Progress), error) {
+		call := step.ownCall()
+		result, err := d.perform(ctx, actor, call, step.resumable())
+		if err != nil {
+			return d.stopAt(ctx, call, err)
+		}
+		return returned(valueOf(result), !call.ReadOnly, verify), nil
+	}
+}
+
+func (p Progress) resumable() *resumable {
+	if p.resume != nil && p.Call != nil && p.resume.Within == p.Call.Action {
+		return p.resume
+	}
+	return nil
+}
+
+// ownCall is the step's Call or, if a sub-agent made that, the call that runs the sub-agent.
+func (p Progress) ownCall() Call {
+	if resume := p.resumable(); resume != nil {
+		return resume.Call
+	}
+	return *p.Call
+}
+
+// perform makes a stored call, like any other: through all middleware, and so authorised once more.
+func (d *driver) perform(ctx context.Context, actor ledger.Actor, call Call, resume *resumable) (string, error) {
+	tool, err := d.lookUp(ctx, call.Tool)
+	if err != nil {
+		return "", hold{Call: call, Outage: err.Error()}.suspend()
+	}
+	if resume != nil {
+		ctx, actor = runtime.Resume(ctx, resume.Suspension), actor.Sub(resume.Within)
+	}
+	if tool.Delegates { // it may have been here before a crash or an outage, and its agent does not remember
+		if _, err := d.ledger.Abandon(ctx, actor); err != nil {
+			return "", hold{Call: call, Outage: err.Error()}.suspend()
+		}
+	}
+	actor.Planned = ledger.Action{ID: call.Action, Tool: call.Tool, Arguments: call.Arguments}
+	return d.guarded(tool).Invoke(runtime.WithContexts(actor.In(ctx), d.config.Contexts...), call.Arguments)
+}
+
+// stopAt returns what becomes of a step whose call gave this error, or else an outage.
+func (d *driver) stopAt(ctx context.Context, call Call, err error) (_ func(*Progress), outage error) {
+	h, resume, held := holdOf(call, err)
+	tool := d.tools[call.Tool]
+	switch {
+	case !held && (tool.Delegates && modelIsDown(err) || ctx.Err() != nil && (errors.Is(err, ctx.Err()) || tool.ReadOnly)):
+		return nil, err
+	case !held:
+		return failure(err), nil
+	case h.Outage != "":
+		return nil, fmt.Errorf("%w: %s", journal.ErrUnavailable, h.Outage)
+	}
+	return func(p *Progress) {
+		if p.Status, p.Error, p.resume = StepPending, h.Unknown, resume; h.Unknown != "" {
+			if p.Status = StepUnknown; p.Call != nil && p.Call.Action == h.Call.Action {
+				h.Call.Approval, h.Call.ApprovedBy = p.Call.Approval, p.Call.ApprovedBy
+			}
+		}
+		p.Call = &h.Call
+	}, nil
+}
 
 type panicked struct{ cause any }
 
@@ -32,217 +222,11 @@ func failure(err error) func(*Progress) {
 	return func(p *Progress) { p.Status, p.Error = StepFailed, clip(err.Error(), maxErrorBytes) }
 }
 
-// actor names a step in the ledger. Its id alone may be used again by a replan.
-func (s Step) actor() string { return s.ID + "/" + strconv.Itoa(s.Replan) }
-
-// spellOut leaves Params on exactly those steps that need no agent.
-func (e *Executor) spellOut(steps []planner.Step) {
-	for i, step := range steps {
-		if step.Tool == "" {
-			steps[i].Params = nil
-		} else if offered := e.tools[step.Tool].Offered().JSON(); step.Params == nil && len(jsonreply.Members(jsonreply.Get(offered, "properties"))) == 0 {
-			steps[i].Params = jsontext.Value("{}")
-		}
-	}
-}
-
-// prepare works out the real call of a step.
-func (d *driver) prepare(step Step) (*Call, error) {
-	tool, ctx := d.tools[step.Tool], withOrigin(d.work, Origin{d.ID, step.ID})
-	var cut error
-	resultOf := func(id string) jsontext.Value {
-		result := d.Steps[d.state.index[id]].Result
-		if incomplete(result) {
-			cut = fmt.Errorf("part of the result of step %s was left out, so it cannot be passed on: ask for less, or raise the tool's max_result", id)
-		}
-		return result
-	}
-	arguments, err := planner.Resolve(step.Params, tool.Parameters, resultOf)
-	if err = cmp.Or(cut, err); err != nil {
-		return nil, err
-	}
-	if _, misfit := tool.Arguments(ctx, arguments); misfit != nil {
-		// A result such as 94107 may have been text all along.
-		retyped, _ := planner.Resolve(step.Params, tool.Parameters, func(id string) jsontext.Value {
-			if result := resultOf(id); result.Kind() == '{' || result.Kind() == '[' {
-				return result
-			}
-			return jsonreply.Quote(textOf(resultOf(id)))
-		})
-		if _, err := tool.Arguments(ctx, retyped); err != nil {
-			return nil, misfit
-		}
-		arguments = retyped
-	}
-	tool.Approval = cmp.Or(d.request.Bare, tool.Approval) // whatever Authorize says this time
-	call, err := d.admit(ctx, tool, arguments)
-	if err == nil && !tool.ReadOnly {
-		call.Action = d.number(step, call)
-	}
-	return call, err
-}
-
-// number tells apart equal calls within one plan, which are meant to happen that
-// many times. Under a later plan the count starts again, so that they are recognised,
-// but first come those that an earlier plan meant to make and did not.
-func (d *driver) number(step Step, call *Call) string {
-	if d.repeats == nil {
-		d.repeats = map[string]int{}
-		for _, step := range d.current() {
-			if step.Params != nil && step.Call != nil {
-				d.repeats[step.Call.Action] = max(d.repeats[step.Call.Action], 1)
-			}
-		}
-	}
-	if intended := d.intended[wording(step.Step)]; intended > 1 {
-		made := map[string]bool{}
-		for _, earlier := range d.Steps {
-			if earlier.Status == StepCompleted {
-				made[earlier.signature()] = true
-			}
-		}
-		for nth := range intended {
-			if id := ledger.ActionID(call.Tool, call.Arguments, nth); !made[id] && d.repeats[id] == 0 {
-				d.repeats[id] = 1
-				return id
-			}
-		}
-	}
-	first := call.Action
-	for nth := d.repeats[first]; ; nth++ {
-		if id := ledger.ActionID(call.Tool, call.Arguments, nth); d.repeats[id] == 0 {
-			d.repeats[id], d.repeats[first] = 1, nth+1
-			return id
-		}
-	}
-}
-
-func (e *Executor) admit(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (*Call, error) {
-	request, err := e.config.Guard.Admit(ctx, tool, arguments.Clone())
-	switch {
-	case err != nil:
-		return nil, err
-	case request.Approval != "" && !slices.Contains(e.config.Approvers, request.Approval):
-		return nil, fmt.Errorf("%s: %w", tool.Name, runtime.ErrNeedsApproval)
-	}
-	_ = request.Arguments.Compact() // Admit has found it valid
-	return &Call{
-		Action: ledger.ActionID(tool.Name, request.Arguments, 0), Tool: tool.Name, Arguments: request.Arguments,
-		ReadOnly: tool.ReadOnly, Approval: request.Approval,
-	}, nil
-}
-
-// precedent finds the step of an earlier plan that has done what this one would.
-// Unless it changed something, it is not reused if what it builds on is newer.
-func (d *driver) precedent(step Step) *Step {
-	if d.Replans == 0 || step.Status != StepPending || !step.StartedAt.IsZero() {
-		return nil
-	}
-	signature := step.signature()
-	for i := len(d.Steps) - len(d.current()) - 1; i >= 0; i-- {
-		earlier := &d.Steps[i]
-		if earlier.Status == StepCompleted && earlier.signature() == signature &&
-			(earlier.Acted || !d.outdates(step, *earlier)) {
-			return earlier
-		}
-	}
-	return nil
-}
-
-// outdates reports whether step comes after a change that earlier did not see. For an agent, any new result is one.
-func (d *driver) outdates(step, earlier Step) bool {
-	seen := map[string]bool{}
-	var newer func(id string) bool
-	newer = func(id string) bool {
-		i, kept := d.state.index[id]
-		if !kept || seen[id] {
-			return false
-		}
-		seen[id] = true
-		before := &d.Steps[i]
-		return (before.Acted || step.Params == nil) && before.ReturnedAt.After(earlier.ReturnedAt) || slices.ContainsFunc(before.DependsOn, newer)
-	}
-	return slices.ContainsFunc(step.DependsOn, newer)
-}
-
-// callTool runs a step that needs no model.
-func (d *driver) callTool(step Step) activity {
-	verify := d.request.Verify
-	return func(ctx context.Context) (func(*Progress), error) {
-		result, change, outage := d.perform(ctx, step.actor(), *step.Call)
-		if change != nil || outage != nil {
-			return change, outage
-		}
-		return returned(valueOf(result), !d.tools[step.Tool].ReadOnly, verify), nil
-	}
-}
-
 func returned(result jsontext.Value, acted, verify bool) func(*Progress) {
 	return func(p *Progress) {
 		p.Status, p.Result, p.Acted, p.ReturnedAt = StepCompleted, result, acted, time.Now().UTC()
 		if verify {
 			p.Status = StepRunning
-		}
-	}
-}
-
-// perform makes a stored call. Unless it succeeds, it returns what becomes of the step, or an outage.
-func (d *driver) perform(ctx context.Context, actor string, call Call) (result string, _ func(*Progress), outage error) {
-	// Days may have passed since it was admitted.
-	if call.ApprovedBy != "" {
-		now, err := d.admit(ctx, d.tools[call.Tool], call.Arguments)
-		switch raised := err == nil && now.Approval == runtime.ApprovalOperator && call.Approval != now.Approval; {
-		case err == nil && !raised, d.attempted(ctx, actor, call):
-		case raised:
-			call.Approval, call.ApprovedBy = now.Approval, ""
-			return "", func(p *Progress) { p.Status, p.Call = StepPending, &call }, nil
-		default:
-			return "", failure(err), nil
-		}
-	}
-	action, err := d.act(ctx, actor, call)
-	switch {
-	case err == nil:
-		return action.Result, nil, nil
-	case action.State == ledger.Unknown || action.State == ledger.Started:
-		return "", inDoubt(call, action, err), nil
-	case action.State == "" && !errors.Is(err, journal.ErrTooLarge) || ctx.Err() != nil && d.tools[call.Tool].ReadOnly:
-		return "", nil, err // it was never sent
-	}
-	return "", failure(err), nil
-}
-
-// attempted reports whether a call may have been sent. If so, its record decides what becomes of it.
-func (d *driver) attempted(ctx context.Context, actor string, call Call) bool {
-	actions, _ := d.ledger.Actions(ctx, actor) // if it cannot be read, the refusal stands
-	return slices.ContainsFunc(actions, func(a ledger.Action) bool { return a.ID == call.Action && a.State != ledger.Failed })
-}
-
-func inDoubt(call Call, action ledger.Action, err error) func(*Progress) {
-	call.Attempt = action.Attempt
-	return func(p *Progress) { p.Status, p.Error, p.Call = StepUnknown, clip(err.Error(), maxErrorBytes), &call }
-}
-
-// act takes a call through the ledger, unless it only reads and needs no approval.
-func (d *driver) act(ctx context.Context, actor string, call Call) (action ledger.Action, err error) {
-	tool := d.tools[call.Tool]
-	if tool.ReadOnly && call.Approval == "" && !d.ledger.Succeeded(call.Action) {
-		action.State = ledger.Failed
-		if action.Result, err = tool.Invoke(ctx, call.Arguments); err == nil {
-			action.State = ledger.Succeeded
-		}
-		return action, err
-	}
-	tool.Polls = false
-	for attempt := 1; ; attempt++ {
-		action, err = d.ledger.Do(ctx, tool, ledger.Action{ID: call.Action, Arguments: call.Arguments, Actor: actor})
-		if action.State != ledger.Unknown || !tool.Idempotent || attempt == maxAttempts {
-			return action, err
-		}
-		select {
-		case <-time.After(100 * time.Millisecond << attempt):
-		case <-ctx.Done():
-			return action, err
 		}
 	}
 }

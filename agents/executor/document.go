@@ -18,11 +18,11 @@ import (
 // Plan returns an execution's plan as a document: its steps, who asked, and the exact
 // calls that need approval. Progress is not part of it, so progress never lapses an approval.
 func (e *Executor) Plan(ctx context.Context, id string) (plans.Plan, error) {
-	s, err := e.load(ctx, id, nil)
+	fold, err := e.load(ctx, id, nil)
 	if err != nil {
 		return plans.Plan{}, err
 	}
-	return s.document(), nil
+	return fold.State.document(), nil
 }
 
 // PlanRevisions returns every revision of [Executor.Plan], oldest first.
@@ -49,17 +49,18 @@ func (e *Executor) WatchPlan(ctx context.Context, id string, afterRevision int) 
 				listening = yield(plans.Change{Kind: kind, Plan: s.document(), Tenant: s.head.Scope.Tenant, Seq: s.head.Seq}, nil)
 			}
 		}
-		s, err := e.load(ctx, id, func(s *state) {
+		fold, err := e.load(ctx, id, func(s *state) {
 			if afterRevision > 0 {
 				tell(s)
 			}
 		})
+		s := &fold.State
 		if err == nil && (afterRevision <= 0 || afterRevision > s.planRevision) {
 			seen = 0
 			tell(s)
 		}
 		if err == nil && listening && !s.Finished() {
-			err = s.follow(ctx, e.config.Queue, func() bool {
+			err = follow(ctx, fold, func() bool {
 				tell(s)
 				return listening && !s.Finished()
 			})
@@ -79,7 +80,7 @@ func (s *state) document() plans.Plan {
 	if s.Finished() {
 		plan.Metadata["status"] = plans.Text(string(s.Status))
 	}
-	switch d := s.decision; {
+	switch d := s.decided; {
 	case slices.ContainsFunc(s.Steps, Step.AwaitsApproval):
 		plan.Metadata[plans.ApprovalKey] = plans.Text(plans.Pending)
 	case d.Version == s.Version:

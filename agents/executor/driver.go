@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/runtime"
 )
 
 var (
@@ -25,12 +29,15 @@ type driver struct {
 	schedule
 	claim  *journal.Claim
 	ledger *ledger.Ledger
-	folded int // how many of the claim's records are in the state
+	// These are the tools as they were when this process took the execution up.
+	offered []runtime.Tool
+	tools   map[string]runtime.Tool
+	folded  int // how many of the claim's records are in the state
 
 	ctx     context.Context // for the journal
 	work    context.Context // also ends when the execution is cancelled
 	reports chan report
-	bell    chan struct{} // someone else has written
+	woken   chan struct{} // someone else has written
 	active  map[int]context.CancelFunc
 
 	asks    []updated      // calls to put up for approval
@@ -48,21 +55,28 @@ type report struct {
 	final  bool
 }
 
-func (e *Executor) drive(ctx context.Context, claim *journal.Claim) error {
-	work, stop := context.WithCancel(ctx)
+func (d *driver) drive() error {
+	work, stop := context.WithCancel(d.ctx)
 	var listener sync.WaitGroup
 	defer listener.Wait()
 	defer stop()
-	d := &driver{
-		Executor: e, claim: claim, ctx: ctx, work: work,
-		reports: make(chan report), bell: make(chan struct{}, 1), active: map[int]context.CancelFunc{}, stalled: map[int]error{},
-	}
-	if err := d.fold(claim.Records()); err != nil {
+	d.reports, d.woken, d.active, d.stalled = make(chan report), make(chan struct{}, 1), map[int]context.CancelFunc{}, map[int]error{}
+	if err := d.fold(d.claim.Records()); err != nil {
 		return err
 	}
-	if d.ledger = e.book.Open(ctx, e.config.Guard.Log, cmp.Or(d.request.Ledger, d.ID), 0); d.Finished() {
+	d.ledger = d.book.Open(d.ctx, d.config.Guard.Log, cmp.Or(d.request.Ledger, d.ID))
+	turn, whole := d.turn()
+	d.work = runtime.WithTurn(work, turn)
+	runtime.Charge(d.work, d.Usage)
+	switch err := d.ledger.CatchUp(d.ctx); {
+	case err != nil:
+		return err
+	case d.Finished():
 		return d.tidy()
-	} else if err := d.equipped(); err != nil {
+	case !whole:
+		return d.fail("it was started under middleware that this process lacks: add that to executor.Config.Middleware, or mark it Local")
+	}
+	if err := d.equip(); err != nil {
 		return err
 	}
 	after := d.head.Seq
@@ -88,15 +102,34 @@ func (e *Executor) drive(ctx context.Context, claim *journal.Claim) error {
 	return err
 }
 
-// equipped hands back an execution that needs what this process lacks.
-func (d *driver) equipped() error {
+// turn returns the one that the execution is part of, and whether this process has all its middleware.
+func (d *driver) turn() (_ runtime.Turn, whole bool) {
+	turn := d.request.Turn
+	turn.History, turn.Observers, turn.Middleware = d.request.History, d.config.Observers, d.config.Middleware
+	inherited, kept := d.inherited.Load(d.claim.Key())
+	if kept {
+		turn.Middleware = slices.Concat(turn.Middleware, inherited.([]*runtime.Middleware))
+	}
+	return turn, kept || !d.request.Inherits
+}
+
+// equip reads the tools, and hands back an execution that needs what this process lacks.
+func (d *driver) equip() (err error) {
+	if d.offered, err = d.catalog(d.work); err != nil {
+		return err
+	}
+	if d.tools = byName(d.offered); d.request.Bare != "" {
+		if tool, err := d.lookUp(d.work, d.Steps[0].Tool); err == nil {
+			d.tools[tool.Name] = tool
+		}
+	}
 	if d.config.Model == nil && (d.request.needsModel() || d.request.MaxReplans > 0) {
 		return fmt.Errorf("%w: %w", journal.ErrHandBack, ErrNoModel)
 	}
 	for _, step := range d.Steps {
 		name := step.Tool
-		if step.Call != nil {
-			name = step.Call.Tool
+		if step.AwaitsApproval() || step.Call != nil && step.Call.ApprovedBy != "" {
+			name = step.ownCall().Tool
 		}
 		if _, known := d.tools[name]; name != "" && !known && (step.Status == StepPending || step.Status == StepRunning) {
 			return fmt.Errorf("%w: this process has no tool %q", journal.ErrHandBack, name)
@@ -105,7 +138,7 @@ func (d *driver) equipped() error {
 	return nil
 }
 
-// listen rings the bell when a person approves, resolves or cancels.
+// listen wakes the loop when a person approves, resolves or cancels.
 func (d *driver) listen(after uint64, cancelled func()) {
 	for record, err := range d.config.Queue.Follow(d.work, d.claim.Key(), after) {
 		if err != nil {
@@ -114,7 +147,7 @@ func (d *driver) listen(after uint64, cancelled func()) {
 			continue
 		}
 		select {
-		case d.bell <- struct{}{}:
+		case d.woken <- struct{}{}:
 		default:
 		}
 		if record.Kind == KindFinished {
@@ -142,7 +175,7 @@ func (d *driver) loop() error {
 			} else if r.final {
 				go func() { d.reports <- r }() // drive takes it, once it knows why the work ended
 			}
-		case <-d.bell:
+		case <-d.woken:
 			err = d.catchUpClaim()
 		case <-d.work.Done():
 			err = d.work.Err()
@@ -281,16 +314,16 @@ func (d *driver) fail(reason string) error {
 
 // tidy marks as skipped the steps that a cancellation interrupted, if the ledger shows that they did no harm.
 func (d *driver) tidy() error {
+	if err := d.settleOutcomes(); err != nil {
+		return err
+	}
 	for i, step := range d.Steps {
 		if step.Status != StepUnknown || step.Error != "" {
 			continue
 		}
-		actions, err := d.ledger.Actions(d.ctx, step.actor())
-		if err != nil {
-			return err
-		}
-		err = d.set(i, func(p *Progress) {
-			if p.Status = StepSkipped; slices.ContainsFunc(actions, func(a ledger.Action) bool { return a.State != ledger.Failed }) {
+		actor := d.actor(step)
+		err := d.set(i, func(p *Progress) {
+			if p.Status = StepSkipped; d.ledger.Filter(func(a ledger.Action) bool { return a.Acted() && actor.Took(a) }) != nil {
 				p.Status, p.Error = StepUnknown, "it was cancelled after it had begun to act"
 			}
 		})
@@ -304,25 +337,31 @@ func (d *driver) tidy() error {
 // set records a change to a step.
 func (d *driver) set(i int, change func(*Progress)) error {
 	step := d.Steps[i]
-	next := step.Progress
-	if change(&next); d.Finished() && next.Status == StepRunning {
+	next := updated{ID: step.ID, Progress: step.Progress}
+	if change(&next.Progress); next.resume != step.resume {
+		next.Resume = next.resume
+	}
+	if d.Finished() && next.Status == StepRunning {
 		next.Status, next.Verdict = StepCompleted, Unverified
 	} else if d.Finished() && next.Status == StepPending {
 		next.Status = StepSkipped
 	} else if next.AwaitsApproval() {
-		d.asks, d.nodes[i].asking = append(d.asks, updated{step.ID, next}), true
+		d.asks, d.nodes[i].asking = append(d.asks, next), true
 		return nil
 	}
 	if step.Result != nil && next.Status != StepPending {
 		next.Result = nil
 	}
-	return d.record(KindTaskUpdated, updated{step.ID, next})
+	return d.record(KindTaskUpdated, next)
 }
 
 // record appends to the journal. Nothing that was decided before a cancellation
 // is stored after it, and no conclusion that overlooks what a person has just done.
 func (d *driver) record(kind string, data any) error {
 	next, err := journal.NewRecord(kind, data)
+	if usage := runtime.TurnOf(d.work).Usage; err == nil && !maps.Equal(usage, d.Usage) {
+		next, err = journal.NewRecord(kind, metered[jsontext.Value]{next.Data, usage})
+	}
 	if err != nil {
 		return err
 	}
@@ -360,7 +399,7 @@ func (d *driver) fold(records []journal.Record) error {
 		case KindCreated, KindTasksAdded, KindReplanned:
 			d.rebuild(&d.state)
 		case KindApprovalDecided:
-			for _, id := range d.decision.Steps {
+			for _, id := range d.decided.Steps {
 				d.sync(&d.state, d.state.index[id])
 			}
 		case KindTaskUpdated, KindTaskResolved:

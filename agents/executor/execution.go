@@ -88,6 +88,25 @@ type Execution struct {
 	CompletedAt  *time.Time `json:"completedAt"`
 	// Revision rises at every change.
 	Revision int `json:"revision"`
+
+	// Turn is the id of the [runtime.Turn] that started it, if one did.
+	Turn string `json:"-"`
+	// Usage is what each of its agents has spent.
+	Usage map[string]runtime.Usage `json:"-"`
+}
+
+// SpentSince returns the usage that has been added since an earlier reading, for [runtime.Charge].
+func (x Execution) SpentSince(earlier Execution) map[string]runtime.Usage {
+	spent := map[string]runtime.Usage{}
+	for agent, now := range x.Usage {
+		if was := earlier.Usage[agent]; now != was {
+			spent[agent] = runtime.Usage{
+				Input: now.Input - was.Input, Output: now.Output - was.Output, Cached: now.Cached - was.Cached, CacheWrite: now.CacheWrite - was.CacheWrite,
+				Reasoning: now.Reasoning - was.Reasoning, Cost: now.Cost - was.Cost, Calls: now.Calls - was.Calls, Unknown: now.Unknown - was.Unknown,
+			}
+		}
+	}
+	return spent
 }
 
 // Source is a version of a stored plan.
@@ -102,6 +121,10 @@ type Step struct {
 	Progress
 	// Replan is the number of the replan that brought it, or 0.
 	Replan int `json:"replan,omitzero"`
+
+	approved     map[string]runtime.Approval // by action
+	askedVersion int
+	changedAt    time.Time
 }
 
 // Progress is what has become of a step.
@@ -110,7 +133,7 @@ type Progress struct {
 	// Result is the tool's JSON as it is, or else its text as a string.
 	Result jsontext.Value `json:"result,omitzero"`
 	Error  string         `json:"error,omitzero"`
-	// Call is the step's real call or, for an agent's step, the one that it stopped at.
+	// Call is the step's real call or, where an agent makes the calls, the one that it stopped at.
 	Call *Call `json:"call,omitzero"`
 	// Note is the newest report of the step's agent, and Evidence its tool calls.
 	Note     string `json:"note,omitzero"`
@@ -125,6 +148,8 @@ type Progress struct {
 
 	StartedAt  time.Time `json:"startedAt,omitzero"`
 	ReturnedAt time.Time `json:"returnedAt,omitzero"`
+
+	resume *resumable
 }
 
 // Call is a tool call with its references resolved and its bound parameters filled.
@@ -138,6 +163,10 @@ type Call struct {
 	// Approval says who has to approve it, and ApprovedBy who has.
 	Approval   runtime.Approval `json:"approval,omitzero"`
 	ApprovedBy string           `json:"approvedBy,omitzero"`
+	// ExpiresAt is when it is rejected, if no one has decided by then.
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	// Repeats is set if its turn has made the same call before.
+	Repeats bool `json:"repeats,omitzero"`
 }
 
 // Shown returns the arguments for an approver: the same JSON on one line,
@@ -221,7 +250,7 @@ func account(steps []Step) string {
 
 // valueOf keeps a result that is JSON as it is, so that references can reach into it.
 func valueOf(text string) jsontext.Value {
-	if value := jsontext.Value(text); value.Compact() == nil && value.IsValid() && value.Kind() != 'n' {
+	if value := jsontext.Value(text); value.Compact() == nil && value.IsValid() && value.Kind() != 'n' && !tooDeep(value) {
 		return value
 	}
 	return jsonreply.Quote(text)
@@ -234,9 +263,18 @@ func textOf(value jsontext.Value) string {
 	return string(value)
 }
 
-// incomplete reports a result that ends in the note that some of it was left out.
-func incomplete(result jsontext.Value) bool {
-	return bytes.HasSuffix(result, []byte(` was left out.]"`))
+// maxDepth keeps a value readable inside the records and lists that will hold it.
+const maxDepth = 200
+
+func tooDeep(value jsontext.Value) bool {
+	if len(value) <= 2*maxDepth {
+		return false
+	}
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(value)); ; {
+		if _, err := decoder.ReadToken(); err != nil || decoder.StackDepth() > maxDepth {
+			return err == nil
+		}
+	}
 }
 
 // clip also makes text fit for a record.

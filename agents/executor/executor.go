@@ -15,9 +15,11 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
@@ -57,10 +59,16 @@ type Config struct {
 
 	// Tools are given as they are: the executor guards them itself.
 	Tools []runtime.Tool
+	// Toolset adds tools that can change. It is asked in the scope of whoever asked, and again before each call.
+	Toolset runtime.Toolset
+	// Middleware wraps every model call and tool call, in whichever process. An execution also inherits that of
+	// the turn that starts it, but only in that process: elsewhere it fails, unless that middleware is here too.
+	Middleware []*runtime.Middleware
 	// Guard defaults to one on Queue that denies nothing.
 	Guard *tools.Guard
 	// Approvers lists who can be asked. A call that needs anyone else is refused.
 	Approvers []runtime.Approval
+	Expiry    approval.Expiry
 
 	// Queue defaults to a [journal.Memory].
 	Queue journal.Queue
@@ -92,11 +100,15 @@ type Config struct {
 // Executor starts, runs and reads executions. It is safe to share.
 type Executor struct {
 	config             Config
-	tools              map[string]runtime.Tool
 	verifier, answerer *runtime.Agent
+	guard, deferral    *runtime.Middleware
+	execute            runtime.Tool
 	book               ledger.Book
-	index              index
-	attendance         attendance
+	unplanned          sync.Map // the tools of [Executor.Protect], by name
+	inherited          sync.Map // the middleware of unfinished executions, by key
+	index              journal.Index[summary]
+	approvals          approval.Source
+	localWork          localWork
 }
 
 // New checks a configuration and returns its executor.
@@ -104,7 +116,7 @@ func New(config Config) (*Executor, error) {
 	config.MaxIterations, config.Concurrency = cmp.Or(config.MaxIterations, 15), cmp.Or(config.Concurrency, 8)
 	config.MaxReplans, config.Temperature = cmp.Or(config.MaxReplans, new(3)), cmp.Or(config.Temperature, new(0.5))
 	config.Verify = cmp.Or(config.Verify, new(config.Model != nil))
-	if min(config.MaxIterations, config.Concurrency, *config.MaxReplans) < 0 || config.Lease < 0 {
+	if min(config.MaxIterations, config.Concurrency, *config.MaxReplans) < 0 || min(config.Lease, config.Expiry.User, config.Expiry.Operator) < 0 {
 		return nil, errors.New("executor: its limits must not be negative")
 	}
 	if config.Queue == nil {
@@ -114,17 +126,19 @@ func New(config Config) (*Executor, error) {
 	if config.Guard.Log == nil {
 		config.Guard.Log = config.Queue // calls recorded in memory would be forgotten by the process that resumes
 	}
-	e := &Executor{config: config, tools: map[string]runtime.Tool{}}
-	e.index.reading = make(chan struct{}, 1)
-	e.attendance.open, e.attendance.close = context.WithCancel(context.Background())
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	e := &Executor{config: config, index: journal.Index[summary]{Log: config.Queue, Pattern: journal.Key{Stream: Stream}, Apply: summarise}}
+	e.guard, e.deferral, e.execute = config.Guard.Middleware(e.approver), &runtime.Middleware{Tool: e.deferCall}, e.executeTool()
+	e.approvals = approval.Source{Index: approval.NewIndex(config.Queue, Stream, track), Open: e.openRequests, Decide: e.decideOne}
+	e.localWork.open, e.localWork.close = context.WithCancel(context.Background())
+	named := map[string]bool{}
 	for _, tool := range config.Tools {
-		if _, taken := e.tools[tool.Name]; taken {
+		if err := tool.Check(); err != nil {
+			return nil, fmt.Errorf("executor: %w", err)
+		} else if named[tool.Name] {
 			return nil, fmt.Errorf("executor: two tools are named %q", tool.Name)
-		} else if tool.Name == "" || tool.Call == nil {
-			return nil, fmt.Errorf("executor: tool %q needs a Name and a Call", tool.Name)
 		}
-		tool.MaxResult = min(tool.MaxResult, tools.MaxResultBytes)
-		e.tools[tool.Name] = tool
+		named[tool.Name] = true
 	}
 	if config.Model == nil {
 		return e, nil
@@ -156,8 +170,9 @@ type Request struct {
 	// Another request under the same key is [journal.ErrConflict].
 	Key string `json:"-"`
 
-	bare   runtime.Approval
-	ledger string
+	// from ties it to a turn's actions. If that has a call, the execution is only that call.
+	from   hold
+	resume *resumable
 }
 
 // Run starts an execution and waits, as [Executor.Wait] does. That it failed is a status, not an error.
@@ -179,22 +194,34 @@ func (e *Executor) Start(ctx context.Context, request Request) (Execution, error
 	if err != nil {
 		return Execution{}, err
 	}
+	inherited := slices.DeleteFunc(slices.Clone(data.Turn.Middleware), func(m *runtime.Middleware) bool {
+		return m.Local || slices.Contains(e.config.Middleware, m)
+	})
+	data.Inherits = len(inherited) > 0
 	record, err := journal.NewRecord(KindCreated, data)
 	if err != nil {
 		return Execution{}, err
 	}
 	record.Key, record.Scope, record.Wake = owner.Key(Stream, cmp.Or(request.Key, rand.Text())), owner, true
-	defer e.attend(record.Key)()
-	var s state
-	if stored, failure := e.config.Queue.Append(ctx, journal.Record{}, record); errors.Is(failure, journal.ErrConflict) {
-		err = s.catchUp(ctx, e.config.Queue, record.Key, nil)
-	} else if err = failure; err == nil {
-		err = s.apply(stored)
+	defer e.takeOn(record.Key)()
+	if data.Inherits {
+		e.inherited.LoadOrStore(record.Key, inherited)
+	}
+	fold := journal.Fold[state]{Log: e.config.Queue, Key: record.Key, Apply: (*state).apply}
+	_, err = fold.Update(ctx, func(s *state) (journal.Record, error) {
+		if s.ID == "" {
+			return record, nil
+		} else if !s.request.asksTheSameAs(data) {
+			return journal.Record{}, journal.Conflict("this idempotency key was already used for another request")
+		}
+		return journal.Record{}, nil
+	})
+	s := &fold.State
+	if s.ID == "" || s.Finished() {
+		e.inherited.Delete(record.Key)
 	}
 	if err != nil {
 		return Execution{}, err
-	} else if !s.request.asksTheSameAs(data) {
-		return Execution{}, conflict("this idempotency key was already used for another request")
 	}
 	e.Resume(ctx, s.ID)
 	return s.snapshot(s.Steps), nil
@@ -203,7 +230,8 @@ func (e *Executor) Start(ctx context.Context, request Request) (Execution, error
 func (e *Executor) prepare(ctx context.Context, request Request) (data created, owner journal.Scope, err error) {
 	owner = journal.ScopeOf(ctx)
 	data = created{
-		Goal: strings.TrimSpace(request.Goal), Steps: planner.Graph{Steps: request.Steps}.Explicit(), Bare: request.bare, Ledger: request.ledger,
+		Goal: strings.TrimSpace(request.Goal), Steps: planner.Graph{Steps: request.Steps}.Explicit(),
+		Bare: request.from.Call.Approval, Resume: request.resume, Ledger: request.from.Ledger, Run: request.from.Run,
 		Verify:        *cmp.Or(request.Verify, e.config.Verify),
 		MaxIterations: cmp.Or(request.MaxIterations, e.config.MaxIterations),
 		MaxReplans:    *cmp.Or(request.MaxReplans, e.config.MaxReplans),
@@ -211,7 +239,11 @@ func (e *Executor) prepare(ctx context.Context, request Request) (data created, 
 	if request.MaxIterations == 0 && len(data.Steps) > data.MaxIterations {
 		data.MaxIterations += len(data.Steps)
 	}
+	catalog, err := e.catalog(ctx)
 	switch {
+	case err != nil:
+	case data.Bare != "":
+		data.Call = &request.from.Call
 	case data.MaxIterations < 0 || data.MaxReplans < 0 || data.MaxReplans > maxReplans:
 		err = invalid("maxIterations must be positive, and maxReplans from 0 to %d", maxReplans)
 	case len(data.Goal) > maxGoalBytes:
@@ -220,7 +252,7 @@ func (e *Executor) prepare(ctx context.Context, request Request) (data created, 
 		owner, err = e.fromPlan(ctx, request, &data)
 	case request.Steps != nil:
 		data.Goal = cmp.Or(data.Goal, "Carry out the steps.")
-		if flaw := (planner.Graph{Steps: data.Steps}).Check(e.config.Tools); flaw != nil {
+		if flaw := checkGraph(planner.Graph{Steps: data.Steps}, catalog); flaw != nil {
 			err = fmt.Errorf("%w execution: %w", journal.ErrInvalid, flaw)
 		} else if len(data.Steps) > data.MaxIterations {
 			err = invalid("it has %d steps, and maxIterations is %d", len(data.Steps), data.MaxIterations)
@@ -231,12 +263,16 @@ func (e *Executor) prepare(ctx context.Context, request Request) (data created, 
 	if err != nil {
 		return data, owner, err
 	}
-	e.spellOut(data.Steps)
+	spellOut(data.Steps, byName(catalog))
 	if e.config.Model == nil {
 		if data.MaxReplans = 0; data.needsModel() {
 			return data, owner, fmt.Errorf("%w, so only steps with a tool and params can run, with verify off", ErrNoModel)
 		}
 	}
+	if data.Turn, err = runtime.TurnOf(ctx).Freeze(ctx); err != nil {
+		return data, owner, err
+	}
+	data.Turn.Caller, data.Turn.Usage = journal.Scope{}, nil // the record names its owner, and the execution keeps its own count
 	data.History, err = trim(request.History)
 	return data, owner, err
 }
@@ -264,10 +300,10 @@ func (e *Executor) fromPlan(ctx context.Context, request Request, data *created)
 		return owner, err
 	}
 	if plan.Version != request.Version {
-		return owner, staleVersion(plan, request.Version)
+		return owner, &plans.ConflictError{Reason: fmt.Sprintf("the plan is at version %d, not %d: read it again", plan.Version, request.Version), Current: plan}
 	}
-	if approval := plan.Metadata.Text(plans.ApprovalKey); approval != "" && !plan.Approved {
-		return owner, &plans.ConflictError{Reason: fmt.Sprintf("the approval of version %d is %s, so it cannot run", plan.Version, approval), Current: plan}
+	if standing := plan.Metadata.Text(plans.ApprovalKey); standing != "" && !plan.Approved {
+		return owner, &plans.ConflictError{Reason: fmt.Sprintf("the approval of version %d is %s, so it cannot run", plan.Version, standing), Current: plan}
 	}
 	if owner.User == "" && owner.Conversation == "" {
 		owner.User, owner.Conversation = plan.User, plan.Conversation
@@ -288,12 +324,15 @@ func trim(history []runtime.Message) ([]runtime.Message, error) {
 		for _, image := range m.Images {
 			total += len(image.URL)
 		}
+		for _, file := range m.Files {
+			total += len(file.URL)
+		}
 		return total
 	}
 	excess := -maxHistoryBytes
 	for i, m := range brief {
 		if brief[i].Text = strings.ToValidUTF8(m.Text, "\uFFFD"); size(m) > maxHistoryBytes/2 {
-			brief[i].Images = nil
+			brief[i].Text, brief[i].Images, brief[i].Files = brief[i].Text+"\n[Its attachments are too large, and were left out.]", nil, nil
 		}
 		excess += size(brief[i])
 	}

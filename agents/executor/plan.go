@@ -24,9 +24,9 @@ func (d *driver) plan() error {
 	var steps []planner.Step
 	config := planner.TypedConfig[planner.Graph]{
 		Model:    d.config.PlannerModel,
-		Strategy: planner.Fixed(fmt.Sprintf(strategy, room)), ToolCatalog: planner.Fixed(planner.Catalog(d.config.Tools)),
+		Strategy: planner.Fixed(fmt.Sprintf(strategy, room)), ToolCatalog: planner.Fixed(planner.Catalog(d.offered)),
 		SystemContext: planner.Fixed(d.config.Instructions), Contexts: d.config.Contexts,
-		Settings: runtime.Settings{Temperature: d.config.Temperature}, Observers: d.config.Observers,
+		Settings: runtime.Settings{Temperature: d.config.Temperature},
 		Check: func(_ context.Context, graph planner.Graph) (err error) {
 			steps, err = d.remaining(graph, room)
 			return err
@@ -103,11 +103,11 @@ func (d *driver) remaining(graph planner.Graph, room int) ([]planner.Step, error
 			completed, done[wording(step.Step)] = append(completed, step.ID), true
 		}
 	}
-	if err := graph.Check(d.config.Tools, completed...); err != nil {
+	if err := checkGraph(graph, d.offered, completed...); err != nil {
 		return nil, err
 	}
 	steps, fresh := graph.Explicit(), 0
-	d.spellOut(steps)
+	spellOut(steps, d.tools)
 	restated := d.restated(steps)
 	steps = slices.DeleteFunc(steps, func(step planner.Step) bool {
 		fresh += count(!done[wording(step)])
@@ -117,6 +117,13 @@ func (d *driver) remaining(graph planner.Graph, room int) ([]planner.Step, error
 		return nil, fmt.Errorf("the plan has %d steps to run, and the limit is %d: use fewer", fresh, room)
 	}
 	return steps, nil
+}
+
+func checkGraph(graph planner.Graph, catalog []runtime.Tool, completed ...string) error {
+	if i := slices.IndexFunc(graph.Steps, func(step planner.Step) bool { return tooDeep(step.Params) }); i >= 0 {
+		return fmt.Errorf("the params of step %.128s are nested more than %d deep", graph.Steps[i].ID, maxDepth)
+	}
+	return graph.Check(catalog, completed...)
 }
 
 // restated finds the steps that are completed ones over again, along with all that they build on.

@@ -74,12 +74,20 @@ func count(yes bool) int {
 	return 0
 }
 
-// advance does all that can be done without waiting.
-func (d *driver) advance() error {
+// settleOutcomes tells the ledger what people have found out.
+func (d *driver) settleOutcomes() error {
 	for ; d.settled < len(d.outcomes); d.settled++ {
 		if err := d.ledger.Settle(d.ctx, d.outcomes[d.settled]); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// advance does all that can be done without waiting.
+func (d *driver) advance() error {
+	if err := d.settleOutcomes(); err != nil {
+		return err
 	}
 	for !d.Finished() && d.settled == len(d.outcomes) {
 		var i int
@@ -159,7 +167,7 @@ func (d *driver) onlyReads(step Step) bool {
 
 func (d *driver) toolsFor(step Step) []runtime.Tool {
 	if step.Tool == "" {
-		return d.config.Tools
+		return d.offered
 	}
 	return []runtime.Tool{d.tools[step.Tool]}
 }
@@ -171,7 +179,10 @@ func (d *driver) start(i int) error {
 		d.spawn(i, d.verify(step))
 		return nil
 	}
-	if step.Params != nil && step.Call == nil {
+	admitted := step.Params != nil && step.Call == nil && d.request.Call == nil
+	if step.Call == nil && d.request.Call != nil {
+		step.Call, step.resume = d.request.Call, d.request.Resume
+	} else if admitted {
 		call, err := d.prepare(step)
 		if err != nil {
 			return d.set(i, failure(err))
@@ -195,7 +206,7 @@ func (d *driver) start(i int) error {
 	}
 	if step.Status == StepPending {
 		err := d.set(i, func(p *Progress) {
-			if p.Call = step.Call; p.AwaitsApproval() {
+			if p.Call, p.resume = step.Call, step.resume; p.AwaitsApproval() {
 				return
 			}
 			if p.Status = StepRunning; p.StartedAt.IsZero() {
@@ -207,7 +218,7 @@ func (d *driver) start(i int) error {
 		}
 	}
 	if step.Params != nil {
-		d.spawn(i, d.callTool(step))
+		d.spawn(i, d.callTool(step, admitted))
 	} else {
 		d.spawn(i, d.delegate(i))
 	}

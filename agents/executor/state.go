@@ -2,7 +2,6 @@ package executor
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -42,11 +41,19 @@ type created struct {
 	Bare runtime.Approval `json:"bare,omitzero"`
 	// Ledger is shared with the turn that started it. It defaults to the execution's id.
 	Ledger string `json:"ledger,omitzero"`
+	// Run is the attempt at that turn, and Turn what it had left to spend.
+	Run  string       `json:"run,omitzero"`
+	Turn runtime.Turn `json:"turn,omitzero"`
+	// Inherits is set if the turn had middleware that the executor has not.
+	Inherits bool `json:"inherits,omitzero"`
+	// Call is the one that was put off, and Resume the way back to it if a sub-agent made it.
+	Call   *Call      `json:"call,omitzero"`
+	Resume *resumable `json:"resume,omitzero"`
 }
 
 // asksTheSameAs ignores what a retry may change, such as the order of keys.
 func (c created) asksTheSameAs(other created) bool {
-	return c.Goal == other.Goal && c.Source == other.Source &&
+	return c.Bare != "" && other.Bare != "" || c.Goal == other.Goal && c.Source == other.Source &&
 		slices.EqualFunc(c.Steps, other.Steps, func(a, b planner.Step) bool { return a.ID == b.ID && wording(a) == wording(b) })
 }
 
@@ -54,10 +61,17 @@ type planned struct {
 	Steps []planner.Step `json:"steps"`
 }
 
-// updated leaves out a Result that has not changed.
+// updated leaves out a Result and a Resume that have not changed.
 type updated struct {
 	ID string `json:"id"`
 	Progress
+	Resume *resumable `json:"resume,omitzero"`
+}
+
+// metered is the data of any record, with the execution's usage if that has changed.
+type metered[T any] struct {
+	Data  T                        `json:",embed"`
+	Usage map[string]runtime.Usage `json:"usage,omitempty"`
 }
 
 type requested struct {
@@ -106,7 +120,7 @@ type state struct {
 	intended map[string]int
 	// outcomes are what people found out about interrupted actions.
 	outcomes []ledger.Action
-	decision decided // the newest
+	decided  decided // the newest
 	shown    []Step  // those that were awaiting approval when the version last rose
 	vetoed   bool    // a person has rejected a step
 
@@ -118,25 +132,6 @@ type state struct {
 }
 
 const everyStep = -1
-
-// catchUp applies the records of key that s has not seen.
-func (s *state) catchUp(ctx context.Context, log journal.Log, key journal.Key, each func()) error {
-	for record, err := range log.Read(ctx, key, s.head.Seq) {
-		if err == nil {
-			err = s.apply(record)
-		}
-		if err != nil {
-			return err
-		}
-		if each != nil && !record.Bookkeeping() {
-			each()
-		}
-	}
-	if s.ID == "" {
-		return errNoExecution
-	}
-	return nil
-}
 
 func (s *state) apply(record journal.Record) (err error) {
 	if s.head = record; record.Bookkeeping() {
@@ -150,21 +145,21 @@ func (s *state) apply(record journal.Record) (err error) {
 	}
 	switch record.Kind {
 	case KindTaskUpdated:
-		return decode(record, s.update)
+		return read(s, s.update)
 	case KindTaskResolved:
 		return decode(record, s.resolve)
 	case KindWaiting:
-		return decode(record, func(w waiting) { s.Status, s.WaitingFor, s.Error = Waiting, w.For, w.Reason })
+		return read(s, func(w waiting) { s.Status, s.WaitingFor, s.Error = Waiting, w.For, w.Reason })
 	case KindCreated:
 		err = decode(record, s.create)
 	case KindTasksAdded, KindReplanned:
-		err = decode(record, s.adopt)
+		err = read(s, s.adopt)
 	case KindApprovalRequested:
-		err = decode(record, s.ask)
+		err = read(s, s.ask)
 	case KindApprovalDecided:
 		err = decode(record, s.decide)
 	case KindFinished:
-		err = decode(record, s.finish)
+		err = read(s, s.finish)
 	default:
 		err = fmt.Errorf("execution %s has a record of the unknown kind %q: upgrade Deputy", s.ID, record.Kind)
 	}
@@ -181,12 +176,21 @@ func decode[T any](record journal.Record, apply func(T)) error {
 	return err
 }
 
+// read is decode for the newest record, if a worker may have written it.
+func read[T any](s *state, apply func(T)) error {
+	return decode(s.head, func(m metered[T]) {
+		if apply(m.Data); m.Usage != nil {
+			s.Usage = m.Usage
+		}
+	})
+}
+
 func (s *state) create(request created) {
 	id, owner := s.head.Key.ID(), s.head.Scope
 	s.request, s.failures, s.intended = request, map[string]bool{}, map[string]int{}
 	s.Execution = Execution{
 		ID: id, PlanID: id, Version: 1, Goal: request.Goal, Source: request.Source, Status: Running, Steps: []Step{},
-		User: owner.User, Conversation: owner.Conversation, CreatedAt: s.head.Time, Revision: s.Revision,
+		User: owner.User, Conversation: owner.Conversation, CreatedAt: s.head.Time, Revision: s.Revision, Turn: ledger.Turn(request.Ledger),
 	}
 	s.add(request.Steps)
 }
@@ -259,7 +263,8 @@ func (s *state) update(u updated) {
 		u.Result = step.Result
 	}
 	s.spent += u.cost() - step.cost()
-	step.Progress = u.Progress
+	u.resume = cmp.Or(u.Resume, step.resume)
+	step.Progress, step.changedAt = u.Progress, s.head.Time
 }
 
 // cost is what a step counts for among the step executions. One whose result was discarded is free again.
@@ -273,6 +278,7 @@ func (p Progress) cost() int {
 func (s *state) ask(r requested) {
 	for _, u := range r.Steps {
 		s.update(u)
+		s.Steps[s.touched].askedVersion = s.Version + 1
 	}
 	s.Version, s.touched = s.Version+1, everyStep
 	s.shown = slices.DeleteFunc(slices.Concat(s.shown, s.stepsOf(r.Steps)), func(step Step) bool {
@@ -290,7 +296,7 @@ func (s *state) stepsOf(updates []updated) (steps []Step) {
 
 func (s *state) decide(d decided) {
 	d.at, s.vetoed = s.head.Time, s.vetoed || !d.Approved
-	s.decision = d
+	s.decided = d
 	for _, id := range d.Steps {
 		step := &s.Steps[s.index[id]]
 		if !d.Approved {
@@ -299,6 +305,11 @@ func (s *state) decide(d decided) {
 		}
 		step.Call = new(*step.Call)
 		step.Call.ApprovedBy = d.By
+		approved := map[string]runtime.Approval{step.Call.Action: step.Call.Approval} // a copy, since a running step may hold the old one
+		for action, role := range step.approved {
+			approved[action] = role.Raise(approved[action])
+		}
+		step.approved = approved
 	}
 }
 
@@ -309,10 +320,10 @@ func (s *state) resolve(r resolved) {
 	step.Status, step.Error, step.Note = r.Status, "", "resolved by "+r.By
 	switch r.Status {
 	case StepFailed:
-		step.Error = cmp.Or(r.Error, "it did not happen")
+		step.Error, outcome.Withheld = cmp.Or(r.Error, "it did not happen"), true
 	case StepCompleted:
 		outcome.State, outcome.Result, step.Acted = ledger.Succeeded, textOf(r.Result), true
-		if step.Params == nil && !s.Finished() {
+		if (step.Params == nil || step.resumable() != nil) && !s.Finished() {
 			step.Status = StepPending // its agent goes on from there
 		} else {
 			step.Result, step.ReturnedAt = valueOf(outcome.Result), s.head.Time
@@ -358,7 +369,7 @@ func (s Step) signature() string {
 	case s.Params == nil:
 		return journal.Hash(s.Tool, s.Description)
 	case s.Call != nil:
-		return s.Call.Action
+		return s.ownCall().Action
 	}
 	return ledger.ActionID(s.Tool, s.Params, 0)
 }

@@ -2,14 +2,13 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/runtime"
-	"github.com/deputy/deputy/tools"
 )
 
 // ToolName is the name of [Executor.Tool].
@@ -18,82 +17,110 @@ const ToolName = "execute"
 // patience is how long a chat turn waits for an execution before it says that it is still running.
 const patience = 2 * time.Minute
 
-// Tools returns what an agent that talks to a user needs: the executor's
-// tools under its guard, and [Executor.Tool]. A call that needs approval becomes an execution of one step.
-func (e *Executor) Tools() []runtime.Tool {
-	return append(e.config.Guard.Protect(e.approver, e.config.Tools...), e.Tool())
+// Tools returns what an agent that talks to a user needs: [Config.Tools] under [Executor.Protect], and [Executor.Tool].
+func (e *Executor) Tools() []runtime.Tool { return append(e.protect(e.config.Tools), e.Tool()) }
+
+// Toolset is [Executor.Tools] with what [Config.Toolset] offers. If there is nothing to plan with, it is empty.
+func (e *Executor) Toolset(ctx context.Context) ([]runtime.Tool, error) {
+	catalog, err := e.catalog(ctx)
+	if len(catalog) == 0 {
+		return nil, err
+	}
+	return append(e.protect(catalog), e.execute), err
+}
+
+// Protect puts tools under the executor's guard, for an agent that talks to a user. A call that needs
+// approval, also by a sub-agent inside them, becomes an execution of one step. No plan can use them.
+func (e *Executor) Protect(tools ...runtime.Tool) []runtime.Tool {
+	for _, tool := range tools {
+		e.unplanned.Store(tool.Name, tool)
+	}
+	return e.protect(tools)
+}
+
+func (e *Executor) protect(tools []runtime.Tool) []runtime.Tool {
+	protected := slices.Clone(tools)
+	for i := range protected {
+		protected[i].Middleware = slices.Concat(protected[i].Middleware, []*runtime.Middleware{e.deferral, e.guard})
+	}
+	return protected
 }
 
 // Tool returns the "execute" tool, which carries out a goal in the light of the
 // conversation. A retried turn gets the same execution.
-func (e *Executor) Tool() runtime.Tool {
+func (e *Executor) Tool() runtime.Tool { return e.execute }
+
+func (e *Executor) executeTool() runtime.Tool {
 	type goal struct {
 		Goal string `json:"goal" jsonschema:"What to achieve, in one or two sentences."`
 	}
 	const description = "Carry out a task that takes several tool calls: it is planned, run and checked. " +
 		"Use it only when the user wants it done, not just planned. It reads the whole conversation."
 	tool := runtime.NewTool(ToolName, description, func(ctx context.Context, in goal) (string, error) {
-		x, err := e.startForTurn(ctx, Request{Goal: in.Goal, History: runtime.History(ctx)})
+		actor := ledger.ActorOf(ctx)
+		turn, err := actor.Ledger(ctx, true)
 		if err != nil {
 			return "", err
 		}
-		return e.await(ctx, x), nil
+		x, err := e.Start(ctx, Request{Goal: in.Goal, History: runtime.History(ctx), Key: actor.Doing.Key, from: hold{Ledger: turn.Name, Run: actor.Run}})
+		if err != nil {
+			return "", err
+		}
+		x = e.await(ctx, x, patience)
+		return fmt.Sprintf("Execution %s: %s.\n%s", x.ID, x.Status, x.Report()), nil
 	})
 	// It only waits, so it can stop with its turn; the execution goes on.
 	tool.Idempotent, tool.Polls, tool.Delegates = true, true, true
 	return e.config.Guard.Protect(nil, tool)[0]
 }
 
-// startForTurn starts an execution whose actions count as those of the turn that asks for it.
-func (e *Executor) startForTurn(ctx context.Context, request Request) (Execution, error) {
-	request.Key, request.ledger = tools.IdempotencyKey(ctx), tools.IdempotencyKey(ctx)
-	return e.Start(ctx, request)
-}
+type deferringKey struct{}
 
-// putOff makes an execution of one call that needs approval, and returns once that is waiting for it.
-// For a retried turn it returns the same execution, which may have finished by then.
-func (e *Executor) putOff(ctx context.Context, request tools.Request) (Execution, error) {
-	name := request.Tool.Name
-	if !slices.Contains(e.config.Approvers, request.Approval) {
-		return Execution{}, fmt.Errorf("%s: %w", name, runtime.ErrNeedsApproval)
+// deferCall makes an execution of a talking agent's call that is suspended for approval, and returns
+// once that is waiting for it. For a retried turn it finds the same execution, which may have finished by then.
+func (e *Executor) deferCall(ctx context.Context, made runtime.Invocation, next runtime.ToolHandler) (string, error) {
+	if ctx.Value(deferringKey{}) != nil || OriginOf(ctx).Execution != "" {
+		return next(ctx, made) // the call above this one takes the suspension
 	}
-	x, err := e.startForTurn(ctx, Request{
-		Goal: "Run " + name, Steps: []planner.Step{{ID: "s1", Description: "Run " + name, Tool: name, Params: planner.Escape(request.Arguments)}},
-		Verify: new(false), MaxReplans: new(0), bare: request.Approval,
-	})
-	if err != nil {
-		return x, err
+	result, err := next(context.WithValue(ctx, deferringKey{}, true), made)
+	name := made.Tool.Name
+	h, resume, held := holdOf(Call{Action: ledger.ActionID(name, made.Arguments, 0), Tool: name, Arguments: made.Arguments, ReadOnly: made.Tool.ReadOnly}, err)
+	if !held {
+		return result, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	if settled, err := e.Wait(ctx, x.ID); err == nil || errors.Is(err, context.DeadlineExceeded) && settled.ID != "" {
-		x = settled
+	request := Request{
+		Goal: "Run " + h.Call.Tool, Steps: []planner.Step{{ID: "s1", Description: "Run " + h.Call.Tool, Tool: name, Params: planner.Escape(made.Arguments)}},
+		Verify: new(false), MaxReplans: new(0), Key: h.Key, from: h, resume: resume,
 	}
-	return x, nil
-}
-
-func (e *Executor) approver(ctx context.Context, request tools.Request) (string, error) {
-	x, err := e.putOff(ctx, request)
+	if resume != nil {
+		request.History = runtime.History(ctx)
+	}
+	x, err := e.Start(ctx, request)
 	if err != nil {
 		return "", err
 	}
-	if tell(ctx, x); x.Finished() {
+	if x = e.await(ctx, x, 10*time.Second); x.Finished() {
 		return x.FinalAnswer, nil
 	} else if !x.Steps[0].StartedAt.IsZero() {
 		return x.Report(), nil
 	}
 	return fmt.Sprintf("%s has NOT run yet: it is waiting for the %s's approval, and will run by itself once approved. "+
-		"Tell the user so, and do not call it again. (Execution %s)", request.Tool.Name, request.Approval, x.ID), nil
+		"Tell the user so, and do not call it again. (Execution %s)", h.Call.Tool, h.Call.Approval, x.ID), nil
 }
 
-func (e *Executor) await(ctx context.Context, x Execution) string {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// await returns how an execution stands after a while. The turn of ctx pays for what it has spent meanwhile.
+func (e *Executor) await(ctx context.Context, x Execution, patience time.Duration) Execution {
+	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if latest, _ := e.Wait(ctx, x.ID); latest.ID != "" { // however the wait ends, this is how things stand
+	latest, _ := e.Wait(waiting, x.ID) // however the wait ends, this is how things stand
+	if latest.ID != "" {
+		runtime.Charge(ctx, latest.SpentSince(x))
 		x = latest
 	}
-	tell(ctx, x)
-	return fmt.Sprintf("Execution %s: %s.\n%s", x.ID, x.Status, x.Report())
+	if listen, set := ctx.Value(listenerKey{}).(func(Execution)); set {
+		listen(x)
+	}
+	return x
 }
 
 type listenerKey struct{}
@@ -101,10 +128,4 @@ type listenerKey struct{}
 // WithListener has listen called with each execution that [Executor.Tools] report to a model, as it stands then.
 func WithListener(ctx context.Context, listen func(Execution)) context.Context {
 	return context.WithValue(ctx, listenerKey{}, listen)
-}
-
-func tell(ctx context.Context, x Execution) {
-	if listen, set := ctx.Value(listenerKey{}).(func(Execution)); set {
-		listen(x)
-	}
 }

@@ -16,9 +16,14 @@ const linger = time.Second
 //
 // Without Work, a process runs only the executions that it starts, resumes or waits for.
 func (e *Executor) Work(ctx context.Context) error {
-	a := &e.attendance
+	a := &e.localWork
 	a.change(func() { a.working++ })
 	defer a.change(func() { a.working-- })
+	var sweeper sync.WaitGroup
+	defer sweeper.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	sweeper.Go(func() { e.sweep(ctx) })
 	return e.worker(e.config.Queue).Run(ctx)
 }
 
@@ -27,16 +32,15 @@ func (e *Executor) worker(queue journal.Queue) journal.Worker {
 }
 
 func (e *Executor) handle(ctx context.Context, claim *journal.Claim) error {
-	if err := e.drive(ctx, claim); err != nil || e.config.Settled == nil {
+	d := &driver{Executor: e, claim: claim, ctx: ctx}
+	err := d.drive()
+	if d.Finished() {
+		e.inherited.Delete(claim.Key())
+	}
+	if err != nil || e.config.Settled == nil {
 		return err
 	}
-	var s state
-	for _, record := range claim.Records() {
-		if err := s.apply(record); err != nil {
-			return err
-		}
-	}
-	return e.config.Settled(ctx, s.snapshot(s.Steps))
+	return e.config.Settled(ctx, d.snapshot(d.Steps))
 }
 
 // Wait returns an execution once it has finished or waits for a person. Meanwhile this process may run it.
@@ -45,25 +49,26 @@ func (e *Executor) Wait(ctx context.Context, id string) (Execution, error) {
 	if err != nil {
 		return Execution{}, err
 	}
-	defer e.attend(key)()
-	var s state
-	if err := s.catchUp(ctx, e.config.Queue, key, nil); err != nil {
+	defer e.takeOn(key)()
+	fold, err := e.load(ctx, id, nil)
+	if err != nil {
 		return Execution{}, err
 	}
+	s := &fold.State
 	if !s.Settled() {
-		err = s.follow(ctx, e.config.Queue, func() bool { return !s.Settled() })
+		err = follow(ctx, fold, func() bool { return !s.Settled() })
 	}
 	return s.snapshot(s.Steps), err
 }
 
 // Resume is [Executor.Wait] in the background. A process that runs [Executor.Work] has no need of it.
 func (e *Executor) Resume(ctx context.Context, id string) {
-	a := &e.attendance
+	a := &e.localWork
 	key, err := locate(ctx, id)
 	if err != nil {
 		return
 	}
-	release := e.attend(key)
+	release := e.takeOn(key)
 	started := false
 	a.change(func() {
 		if started = a.working == 0 && a.open.Err() == nil; started {
@@ -81,14 +86,14 @@ func (e *Executor) Resume(ctx context.Context, id string) {
 // Close stops the work that this process took on without [Executor.Work], and
 // waits for the actions under way. What is unfinished can be resumed.
 func (e *Executor) Close() {
-	e.attendance.change(e.attendance.close)
-	e.attendance.running.Wait()
+	e.localWork.change(e.localWork.close)
+	e.localWork.running.Wait()
 	e.book.Wait()
 	e.config.Guard.Wait()
 }
 
-// attendance is the set of executions that this process wants to see through.
-type attendance struct {
+// localWork is the set of executions that this process runs although it does not call [Executor.Work].
+type localWork struct {
 	open    context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
@@ -99,15 +104,15 @@ type attendance struct {
 	stop    context.CancelFunc // ends the worker, if there is one
 }
 
-func (a *attendance) change(change func()) {
+func (a *localWork) change(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change()
 }
 
-// attend has this process take the work of key until release is called.
-func (e *Executor) attend(key journal.Key) (release func()) {
-	a := &e.attendance
+// takeOn has this process take the work of key until release is called.
+func (e *Executor) takeOn(key journal.Key) (release func()) {
+	a := &e.localWork
 	a.change(func() {
 		if a.keys == nil {
 			a.keys = map[journal.Key]int{}
@@ -136,17 +141,17 @@ func (e *Executor) attend(key journal.Key) (release func()) {
 	}
 }
 
-// ownQueue passes over the work that this process does not attend.
+// ownQueue passes over the work that this process does not takeOn.
 type ownQueue struct {
 	journal.Queue
-	attendance *attendance
+	localWork *localWork
 }
 
 func (q ownQueue) NextWake(ctx context.Context, stream string, lease time.Duration) (journal.Delivery, error) {
 	for {
 		delivery, err := q.Queue.NextWake(ctx, stream, lease)
 		own := false
-		q.attendance.change(func() { own = q.attendance.keys[delivery.Record.Key] > 0 })
+		q.localWork.change(func() { own = q.localWork.keys[delivery.Record.Key] > 0 })
 		if err != nil || own {
 			return delivery, err
 		}

@@ -1,0 +1,43 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/deputy/deputy/runtime"
+	"github.com/deputy/deputy/tools"
+)
+
+// catalog returns the tools that plans can use now.
+func (e *Executor) catalog(ctx context.Context) (catalog []runtime.Tool, err error) {
+	if e.config.Toolset != nil {
+		catalog, err = e.config.Toolset(ctx)
+	}
+	catalog = slices.Concat(e.config.Tools, catalog)
+	for i := range catalog {
+		catalog[i].MaxResult = min(catalog[i].MaxResult, tools.MaxResultBytes)
+	}
+	return catalog, err
+}
+
+// lookUp returns a tool as it is now, which may not be as it was when its call was planned.
+func (e *Executor) lookUp(ctx context.Context, name string) (runtime.Tool, error) {
+	catalog, err := e.catalog(ctx)
+	if i := slices.IndexFunc(catalog, func(tool runtime.Tool) bool { return tool.Name == name }); i >= 0 {
+		return catalog[i], err
+	} else if err != nil {
+		return runtime.Tool{}, err
+	} else if tool, known := e.unplanned.Load(name); known {
+		return tool.(runtime.Tool), nil
+	}
+	return runtime.Tool{}, fmt.Errorf("this process has no tool %q", name)
+}
+
+func byName(catalog []runtime.Tool) map[string]runtime.Tool {
+	named := make(map[string]runtime.Tool, len(catalog))
+	for _, tool := range catalog {
+		named[tool.Name] = tool
+	}
+	return named
+}
