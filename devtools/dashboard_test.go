@@ -164,7 +164,7 @@ func TestExecutionsThatWaitForTheModelHideNoApproval(t *testing.T) {
 			t.Fatal("the executions never came to wait")
 		}
 	}
-	want.In(t, s.page("/"), "Refund A7", "approve calls")
+	want.In(t, s.page("/"), "Refund A7", "approve refund")
 	want.NotIn(t, s.page("/"), "Ask the model")
 }
 

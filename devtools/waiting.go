@@ -3,12 +3,11 @@ package devtools
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/deputy/deputy/agents/executor"
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/memory"
-	"github.com/deputy/deputy/plans"
+	"github.com/deputy/deputy/runtime"
 )
 
 const maxWaiting = 4 // of each kind
@@ -26,39 +25,37 @@ type waiting struct {
 }
 
 func (d *dashboard) waiting(ctx context.Context) (w waiting, _ error) {
-	paused, err := d.svc.Conversations().List(ctx, memory.Query{Paused: true, Limit: maxWaiting})
+	paused, err := d.svc.Conversations().List(ctx, memory.Query{Paused: true, Delayed: true, Limit: maxWaiting})
 	if err != nil {
 		return w, err
 	}
 	w.Chores, w.MoreConversations = pausedChores(paused), paused.Next != ""
-	// One that asks may still be running other steps, and one that waits may only wait for the model.
-	for _, query := range []executor.Query{{AwaitsApproval: true, Limit: maxWaiting}, {Status: executor.Waiting, Limit: 25}} {
-		found, next, err := d.executions(ctx, query)
+	for _, kind := range []approval.Kind{approval.Call, approval.Outcome, approval.Plan} {
+		page, err := d.svc.Approvals().List(ctx, approval.Query{Kind: kind, Limit: maxWaiting})
 		if err != nil {
 			return w, err
 		}
-		if !query.AwaitsApproval {
-			found = slices.DeleteFunc(found, func(x executionView) bool { return x.WaitingFor != executor.ForResolution || len(x.Asking()) > 0 })
+		if more := page.Next != ""; kind == approval.Plan {
+			w.MorePlans = more
+		} else {
+			w.MoreExecutions = w.MoreExecutions || more
 		}
-		w.MoreExecutions = w.MoreExecutions || next != "" || len(found) > maxWaiting
-		for _, x := range found[:min(len(found), maxWaiting)] {
-			w.Chores = append(w.Chores, chore{"executions/" + x.ID, x.Goal, "Execution", x.User, x.action(), x.CreatedAt})
+		for _, request := range page.Requests {
+			w.Chores = append(w.Chores, choreOf(request))
 		}
 	}
-	pending, err := d.svc.Plans().Store.List(ctx, plans.Query{Metadata: map[string]string{plans.ApprovalKey: plans.Pending}, Limit: maxWaiting})
-	for _, plan := range pending.Plans {
-		w.Chores = append(w.Chores, chore{"plans/" + plan.ID, plan.Title, "Plan", plan.User, fmt.Sprint("approve v", plan.Version), plan.UpdatedAt})
-	}
-	w.MorePlans = pending.Next != ""
-	return w, err
+	return w, nil
 }
 
-func (x executionView) action() string {
+func choreOf(r approval.Request) chore {
+	c := chore{"executions/" + r.Execution, r.Summary, "Execution", r.User, "approve " + r.Tool, r.CreatedAt}
 	switch {
-	case x.AsksOperator():
-		return "approve calls"
-	case len(x.Asking()) > 0:
-		return "user to confirm"
+	case r.Kind == approval.Plan:
+		c.Path, c.Kind, c.Action = "plans/"+r.ID, "Plan", fmt.Sprint("approve v", r.Version)
+	case r.Kind == approval.Outcome:
+		c.Action = "resolve a step"
+	case r.Role == runtime.ApprovalUser:
+		c.Action = "user to confirm"
 	}
-	return "resolve a step"
+	return c
 }

@@ -66,7 +66,7 @@ func readJSON(text []byte) (cases []Case, _ error) {
 }
 
 func readYAML(text []byte) (cases []Case, _ error) {
-	loader, err := yaml.NewLoader(bytes.NewReader(text))
+	loader, err := yamlfile.NewLoader(text)
 	for err == nil {
 		var document yaml.Node
 		if err = loader.Load(&document); err != nil || len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {

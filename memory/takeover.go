@@ -139,17 +139,6 @@ func (c *Conversations) ResumeAsOf(ctx context.Context, asOf time.Time, onlyBy .
 	return err
 }
 
-type proceedKey struct{}
-
-// Proceed returns [ErrPaused] if staff have taken over the turn that ctx belongs to. The turn's
-// context tells of that a moment later; call this before a step that must not start after it.
-func Proceed(ctx context.Context) error {
-	if proceed, inTurn := ctx.Value(proceedKey{}).(func() error); inTurn {
-		return proceed()
-	}
-	return nil
-}
-
 // Halt surrounds the erasure of the conversations that match pattern. It pauses them and
 // waits a few seconds for their turns to end, calls erase, and drops this process's copies.
 func (c *Conversations) Halt(ctx context.Context, pattern journal.Key, erase func() error) error {

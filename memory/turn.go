@@ -174,7 +174,7 @@ func (j *job) attempt(ctx context.Context, turn Turn) (reply Reply, err error) {
 		return ErrPaused
 	}
 	answering := runtime.WithMiddleware(turn.enter(running), &runtime.Middleware{Local: true, Model: silence.model, Tool: turn.tool})
-	if reply, err = j.config.Answer(context.WithValue(answering, proceedKey{}, turn.Proceed), turn); errors.Is(context.Cause(running), ErrPaused) {
+	if reply, err = j.config.Answer(answering, turn); errors.Is(context.Cause(running), ErrPaused) {
 		err = ErrPaused
 	}
 	j.retries.observe(err)

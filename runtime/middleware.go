@@ -41,6 +41,15 @@ func WithMiddleware(ctx context.Context, added ...*Middleware) context.Context {
 	return f.in(ctx)
 }
 
+// Wrap returns copies of the tools with more [Tool.Middleware].
+func Wrap(tools []Tool, middleware ...*Middleware) []Tool {
+	wrapped := slices.Clone(tools)
+	for i := range wrapped {
+		wrapped[i].Middleware = union(wrapped[i].Middleware, middleware)
+	}
+	return wrapped
+}
+
 // union puts own before inherited. One that is in both keeps its inherited place.
 func union[T comparable](own, inherited []T) []T {
 	if len(own) == 0 {

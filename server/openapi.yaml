@@ -127,6 +127,44 @@ paths:
       summary: Reject a version. One that is stale or already decided is 409.
       requestBody: {$ref: "#/components/requestBodies/Version"}
       responses: *plan
+  /api/approvals:
+    parameters: [{$ref: "#/components/parameters/User"}, {$ref: "#/components/parameters/Conversation"}]
+    get:
+      operationId: listApprovals
+      summary: List all that waits for a person. Calls and unknown outcomes come first, then plans, each newest first.
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, default: 50, maximum: 200}}
+        - {name: cursor, in: query, description: The next value of the page before., schema: {type: string}}
+      responses:
+        "200":
+          description: A page. On the last one, next is empty.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [approvals, next]
+                properties:
+                  approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+                  next: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /api/approvals/{id}/approve:
+    parameters: *scoped
+    post:
+      operationId: approveRequest
+      summary: Approve one call or plan, or say that an unknown action happened. One that is stale, decided or expired is 409.
+      requestBody: {$ref: "#/components/requestBodies/Version"}
+      responses: &decided
+        "200":
+          description: The version that was decided.
+          content: {application/json: {schema: {type: object, required: [version], properties: {version: {type: integer}, reason: {type: string}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/approvals/{id}/reject:
+    parameters: *scoped
+    post:
+      operationId: rejectRequest
+      summary: Reject one call or plan, or say that an unknown action did not happen.
+      requestBody: {$ref: "#/components/requestBodies/Version"}
+      responses: *decided
   /api/executions:
     parameters: [{$ref: "#/components/parameters/User"}, {$ref: "#/components/parameters/Conversation"}]
     post:
@@ -442,7 +480,7 @@ components:
         call:
           type: object
           description: The real call. While it has approval and no approvedBy, it waits.
-          properties: {tool: {type: string}, arguments: {type: object}, approval: {enum: [user, operator]}, approvedBy: {type: string}}
+          properties: {tool: {type: string}, arguments: {type: object}, approval: {enum: [user, operator]}, approvedBy: {type: string}, expiresAt: {type: string, format: date-time}, repeats: {type: boolean}}
         note: {type: string, description: The newest report of its agent.}
         evidence: {type: string, description: The tool calls of its agent.}
         verdict: {enum: [passed, rejected, unverified]}
@@ -452,6 +490,22 @@ components:
         replan: {type: integer, description: The replan that brought it.}
         startedAt: {type: string, format: date-time}
         returnedAt: {type: string, format: date-time}
+    Approval:
+      type: object
+      required: [id, kind, version, role, summary, user, conversation, createdAt]
+      properties:
+        id: {type: string}
+        kind: {enum: [plan, call, outcome]}
+        version: {type: integer, description: What a decision must name.}
+        role: {enum: [user, operator]}
+        summary: {type: string}
+        tool: {type: string}
+        arguments: {type: object, description: Exactly what would run.}
+        execution: {type: string}
+        user: {type: string}
+        conversation: {type: string}
+        createdAt: {type: string, format: date-time}
+        expiresAt: {type: string, format: date-time}
     ExecutionRequest:
       type: object
       additionalProperties: false

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/runtime"
@@ -90,6 +91,11 @@ func (d description) exercisePlans() {
 	created := d.exercise("POST /api/plans", `{"name":"a","title":"A","content":"x","metadata":{"k":[1]}}`, http.StatusCreated)
 	id := []string{"{id}", jsonreply.Text(jsonreply.Get(jsontext.Value(created), "id"))}
 	d.exercise("POST /api/plans/{id}/reject", `{"version":1,"reason":"no"}`, http.StatusOK, id...)
+	for _, verb := range []string{"approve", "reject"} {
+		d.do("POST /api/plans", `{"title":"B","metadata":{"approval":"pending"}}`).is(http.StatusCreated)
+		waiting := decode[approval.Page](d.t, d.exercise("GET /api/approvals", "", http.StatusOK)).Requests[0]
+		d.exercise("POST /api/approvals/{id}/"+verb, `{"version":1}`, http.StatusOK, "{id}", waiting.ID)
+	}
 	d.exercise("PATCH /api/plans/{id}", `{"title":null,"content":"y","metadata":{"k":null}}`, http.StatusOK, id...)
 	d.exercise("POST /api/plans/{id}/approve", `{"version":1}`, http.StatusConflict, id...)
 	d.exercise("POST /api/plans/{id}/approve", `{"version":2}`, http.StatusOK, id...)

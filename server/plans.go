@@ -147,12 +147,14 @@ func (s server) rejectPlan(w http.ResponseWriter, r *http.Request) error {
 	return actOnVersion(w, r, s.Plans().Reject)
 }
 
+// reviewed names the version that a person has looked at.
+type reviewed struct {
+	Version int    `json:"version"`
+	Reason  string `json:"reason,omitzero"`
+}
+
 func actOnVersion(w http.ResponseWriter, r *http.Request, act func(ctx context.Context, id string, version int, reason string) (plans.Plan, error)) error {
-	type choice struct {
-		Version int    `json:"version"`
-		Reason  string `json:"reason"`
-	}
-	body, err := readJSON[choice](w, r, strict)
+	body, err := readJSON[reviewed](w, r, strict)
 	if err != nil {
 		return err
 	}

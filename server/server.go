@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/internal/stall"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/service"
@@ -48,6 +49,10 @@ func (s server) routes() map[string]endpoint {
 		"POST /api/plans/{id}/restore":  s.restorePlan,
 		"POST /api/plans/{id}/approve":  s.approvePlan,
 		"POST /api/plans/{id}/reject":   s.rejectPlan,
+
+		"GET /api/approvals":               s.listApprovals,
+		"POST /api/approvals/{id}/approve": s.decideRequest(approval.Inbox.Approve),
+		"POST /api/approvals/{id}/reject":  s.decideRequest(approval.Inbox.Reject),
 
 		"POST /api/executions":                           s.startExecution,
 		"GET /api/executions":                            s.listExecutions,

@@ -39,7 +39,7 @@ func NewPlanner(config Config) (*planner.Planner, error) {
 // standalonePlanner gives the planner what it would otherwise get from the root.
 func standalonePlanner(agents root.Config) (*planner.Planner, error) {
 	config := agents.Planner
-	config.Contexts, config.Limits, config.Observers = agents.Contexts, agents.Limits, agents.Observers
+	config.Contexts, config.Limits, config.Observers, config.Middleware = agents.Contexts, agents.Limits, agents.Observers, agents.Middleware
 	return planner.New(config)
 }
 
@@ -47,7 +47,7 @@ func standalonePlanner(agents root.Config) (*planner.Planner, error) {
 func (c Config) agents() (agents root.Config, err error) {
 	budget := runtime.Budget{History: c.Limits.HistoryTokens, Contexts: c.Limits.ContextTokens}
 	agents = root.Config{
-		Instructions: c.Root.Instructions, Delivery: c.Planner.Delivery, Observers: c.Go.Observers,
+		Instructions: c.Root.Instructions, Delivery: c.Planner.Delivery, Observers: c.Go.Observers, Middleware: c.Go.Middleware,
 		Limits: runtime.Limits{Steps: c.Limits.Steps, Depth: c.Limits.Depth, Tokens: c.Limits.Tokens}, Budget: budget,
 		Planner: planner.Config{System: c.Planner.System, Instructions: c.Planner.Instructions, ExpectedOutput: c.Planner.ExpectedOutput, Budget: budget},
 	}

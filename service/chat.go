@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/journal"
-	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -34,54 +32,17 @@ func (s *Service) Chat(ctx context.Context, history ...runtime.Message) (Turn, e
 		history = slices.DeleteFunc(slices.Clone(history), isSystem)
 		ctx = runtime.WithContexts(ctx, contexts.Context{Name: "client", Text: strings.Join(system, "\n\n"), Priority: s.clientPriority})
 	}
-	var id string
-	if key, _ := ctx.Value(requestKey{}).(string); key != "" && journal.ScopeOf(ctx).Conversation == "" {
-		id = "request:" + key
-	}
-	return s.admission.Admit(withoutOperator(ctx), func(ctx context.Context) Turn { return s.converse(ctx, id, history) })
+	return s.admission.Admit(withoutOperator(ctx), func(ctx context.Context) Turn { return s.bot.Reply(ctx, history) })
 }
 
-// converse is [Service.attempt] with what carries over between the turns of a conversation.
-func (s *Service) converse(ctx context.Context, id string, history []runtime.Message) Turn {
-	if journal.ScopeOf(ctx).Conversation == "" {
-		return s.attempt(ctx, id, history)
+// WithRequestKey gives [Service.Chat] the key that a client sends again with each retry, which then gets the same answer.
+func WithRequestKey(ctx context.Context, key string) context.Context {
+	if key == "" {
+		return ctx
 	}
-	return func(yield func(runtime.Event, error) bool) {
-		a, err := s.openAgenda(ctx, id, history)
-		switch {
-		case err != nil && a.stored != nil:
-			yield(runtime.Event{}, err)
-			return
-		case err != nil: // where the caller keeps the history, chat goes on without the store
-			s.logger.WarnContext(ctx, "could not read the conversation's executions", "error", err)
-		case a.idle():
-			return
-		}
-		for event, err := range s.attempt(a.brief(ctx), id, history) {
-			if event.Kind == runtime.RunEnd && event.Err == nil {
-				closing := event
-				closing.Kind, closing.Result = runtime.TextDelta, nil
-				if event.Result, closing.Text = s.closeTurn(ctx, a, *event.Result); closing.Text != "" && !yield(closing, nil) {
-					return
-				}
-			}
-			if !yield(event, err) {
-				return
-			}
-		}
-	}
-}
-
-// closeTurn keeps the answer even if what goes with it cannot be stored.
-func (s *Service) closeTurn(ctx context.Context, a *agenda, answer runtime.Result) (_ *runtime.Result, added string) {
-	result, added, err := a.conclude(ctx, answer)
-	if s.notes != nil && s.bus.Connected() && memory.Proceed(ctx) == nil {
-		err = errors.Join(err, s.notes.Record(ctx, append(slices.Clip(a.history), runtime.Assistant(result.Text))))
-	}
-	if err != nil {
-		s.logger.WarnContext(ctx, "could not store all of a turn's notes", "error", err)
-	}
-	return result, added
+	turn := runtime.TurnOf(ctx)
+	turn.ID, turn.Caller = "request:"+key, journal.Scope{}
+	return runtime.WithTurn(ctx, turn)
 }
 
 // Plain asks the model alone, with no tools, contexts or stored state. Chat front ends use it for titles.

@@ -37,6 +37,7 @@ type Config struct {
 	ToolFiles  []ToolFileConfig  `yaml:"tool_files"`
 	MCPServers []MCPServerConfig `yaml:"mcp_servers"`
 	Executor   ExecutorConfig    `yaml:"executor"`
+	Approvals  ApprovalsConfig   `yaml:"approvals"`
 
 	// Memory turns on each user's notes.
 	Memory   bool            `yaml:"memory"`
@@ -70,7 +71,9 @@ type Extensions struct {
 	Contexts            []contexts.Context
 	Tools               []runtime.Tool
 	Observers           []*runtime.Observer
-	// Authorize is [tools.Guard.Authorize], for Tools and those of the file.
+	// Middleware wraps the model calls and tool calls of every agent and execution.
+	Middleware []*runtime.Middleware
+	// Authorize is [tools.Guard.Authorize], for every tool but "plan", at any depth.
 	Authorize func(context.Context, tools.Request) (runtime.Approval, error)
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -108,6 +111,8 @@ type LimitsConfig struct {
 	Tokens        int `yaml:"tokens"`
 	HistoryTokens int `yaml:"history_tokens"`
 	ContextTokens int `yaml:"context_tokens"`
+	// ToolTokens is the [tools.Shortlist] budget.
+	ToolTokens int `yaml:"tool_tokens"`
 
 	// RequestsPerMinute, for each user, KeyRequestsPerMinute, for all the users of a key, and
 	// ActiveTurns hold for this process. They default to 1,200, 60,000 and 4,096.

@@ -3,12 +3,11 @@ package service
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/agents/root"
-	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/tools"
 )
@@ -24,24 +23,34 @@ type ExecutorConfig struct {
 	Lease         time.Duration `yaml:"lease"`
 }
 
-// openExecutor also gives the root its tools. With an empty catalog it gets none, so that a plan ends its turn.
-func (s *Service) openExecutor(ctx context.Context, config Config, agents *root.Config) (err error) {
-	if s.catalog, err = s.openTools(ctx, config); err != nil {
+// ApprovalsConfig says how long a call waits for each role. The defaults are a day and a week.
+type ApprovalsConfig struct {
+	UserExpiry     Age `yaml:"user_expiry"`
+	OperatorExpiry Age `yaml:"operator_expiry"`
+}
+
+func (s *Service) openExecutor(ctx context.Context, config Config, agents root.Config) (err error) {
+	if config.Limits.ToolTokens < 0 {
+		return errors.New("limits: tool_tokens must be positive")
+	}
+	if s.catalog, err = s.openCatalog(ctx, config); err != nil {
 		return err
 	}
 	c, model := config.Executor, agents.Model
 	if model == nil {
 		model = agents.Planner.Model
 	}
-	s.guard = &tools.Guard{Log: s.bus, Authorize: config.Go.Authorize}
+	guard := &tools.Guard{Log: s.bus, Authorize: config.Go.Authorize}
 	s.executor, err = executor.New(executor.Config{
 		Model: model, PlannerModel: agents.Planner.Model, Instructions: c.Instructions, Contexts: agents.Contexts,
-		Tools: s.catalog, Guard: s.guard, Approvers: []runtime.Approval{runtime.ApprovalUser, runtime.ApprovalOperator},
-		Queue: s.bus, Plans: s.plans, Settled: s.settled, Lease: c.Lease, Logger: s.logger, Observers: agents.Observers,
+		Toolset: s.catalog.Tools, ToolTokens: config.Limits.ToolTokens, Guard: guard, Middleware: agents.Middleware,
+		Approvers: []runtime.Approval{runtime.ApprovalUser, runtime.ApprovalOperator},
+		Expiry:    approval.Expiry{User: time.Duration(config.Approvals.UserExpiry), Operator: time.Duration(config.Approvals.OperatorExpiry)},
+		Queue:     s.bus, Plans: s.plans, Settled: s.bot.Settled, Lease: c.Lease, Logger: s.logger, Observers: agents.Observers,
 		MaxIterations: c.MaxIterations, MaxReplans: c.MaxReplans, Verify: c.Verify, Temperature: c.Temperature, Concurrency: c.Concurrency,
 	})
-	if err == nil && len(s.catalog) > 0 {
-		agents.Tools = append(agents.Tools, s.executor.Tools()...)
+	if s.bot.Executor = s.executor; !s.catalog.Empty() || config.Memory || s.bot.HandOffMessage != "" {
+		s.bot.Guard = guard
 	}
 	return err
 }
@@ -50,46 +59,10 @@ func (s *Service) closeExecutor() {
 	if s.executor != nil {
 		s.executor.Close()
 	}
-	for _, server := range s.mcpServers {
-		server.Close()
+	if s.catalog != nil {
+		s.catalog.Close()
 	}
 }
 
 // Executions returns the executor.
 func (s *Service) Executions() *executor.Executor { return s.executor }
-
-type requestKey struct{}
-
-// WithRequestKey gives [Service.Chat] the key that a client sends again with each retry.
-// Without a conversation id, it tells a retry from an equal request.
-func WithRequestKey(ctx context.Context, key string) context.Context {
-	return context.WithValue(ctx, requestKey{}, key)
-}
-
-// attempt runs the root as one attempt at a turn, whose actions happen once however many there are.
-// The id is that of [tools.Guard.Begin].
-func (s *Service) attempt(ctx context.Context, id string, history []runtime.Message) Turn {
-	if len(s.catalog) == 0 {
-		return s.rootFor(ctx).Stream(ctx, history...)
-	}
-	return func(yield func(runtime.Event, error) bool) {
-		ctx, end := s.guard.Begin(ctx, id, history)
-		answered := false
-		defer func() { end(answered) }()
-		for event, err := range s.rootFor(ctx).Stream(ctx, history...) {
-			if !yield(event, err) || err != nil {
-				return
-			} else if s.couldNotRecord(event) {
-				yield(runtime.Event{}, event.Err)
-				return
-			}
-		}
-		answered = ctx.Err() == nil
-	}
-}
-
-// couldNotRecord reports an action that was refused because the store is down. The caller should try again later.
-func (s *Service) couldNotRecord(event runtime.Event) bool {
-	return event.Kind == runtime.ToolEnd && errors.Is(event.Err, journal.ErrUnavailable) &&
-		(event.Tool.Call.Name == executor.ToolName || slices.ContainsFunc(s.catalog, func(t runtime.Tool) bool { return t.Name == event.Tool.Call.Name }))
-}

@@ -9,6 +9,7 @@ import (
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/contexts"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/service/internal/chat"
 )
 
 var errLinkDown = fmt.Errorf("%w: no connection to NATS", journal.ErrUnavailable)
@@ -18,7 +19,7 @@ var errLinkDown = fmt.Errorf("%w: no connection to NATS", journal.ErrUnavailable
 type promptLog struct{ *bus.Bus }
 
 func (l promptLog) givesUp(ctx context.Context) bool {
-	return contexts.Resolving(ctx) && storedTurnOf(ctx) == nil && executor.OriginOf(ctx).Execution == "" && !l.Connected()
+	return contexts.Resolving(ctx) && !chat.Stored(ctx) && executor.OriginOf(ctx).Execution == "" && !l.Connected()
 }
 
 func (l promptLog) Head(ctx context.Context, key journal.Key) (journal.Record, error) {

@@ -7,35 +7,50 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/agents/root"
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/memory"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service/internal/access"
+	"github.com/deputy/deputy/service/internal/catalog"
+	"github.com/deputy/deputy/service/internal/chat"
 	"github.com/deputy/deputy/service/traces"
-	"github.com/deputy/deputy/tools"
 )
 
 // Service is safe for concurrent use.
 type Service struct {
-	logger   *slog.Logger
-	access   *access.Policy
-	bus      *bus.Bus
-	plans    *plans.Store
-	recorder *traces.Recorder
+	logger    *slog.Logger
+	access    *access.Policy
+	admission turnLimits
+	bus       *bus.Bus
+	recorder  *traces.Recorder
 
 	healthChecks []healthCheck
 
-	catalog    []runtime.Tool
-	mcpServers []*tools.MCP
-	guard      *tools.Guard
-	executor   *executor.Executor
+	plans     *plans.Store
+	catalog   *catalog.Catalog
+	executor  *executor.Executor
+	approvals approval.Inbox
 
-	support
+	bot           chat.Bot
+	conversations *memory.Conversations
+	notes         *memory.Notes // nil unless memory is on
+	chatwoot      *Chatwoot
+	retention     time.Duration
+	// drafts is the prefix of the subjects on which replies are streamed.
+	drafts string
+	// stopped ends when Work has returned, after which no answer can be expected from this process.
+	stopped context.Context
+	stop    context.CancelFunc
 
 	// The agents are nil without a model.
 	root, plain *runtime.Agent
@@ -61,7 +76,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	s.plans = plans.NewStore(promptLog{s.bus})
 	agents.Observers = s.record(config.Traces, agents.Observers)
 	if err = s.openSupport(config, &agents); err == nil {
-		err = s.openExecutor(ctx, config, &agents)
+		err = s.openExecutor(ctx, config, agents)
 	}
 	if err == nil {
 		err = s.assemble(agents)
@@ -74,6 +89,8 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 }
 
 func (s *Service) assemble(agents root.Config) (err error) {
+	s.approvals = approval.Inbox{s.executor.Approvals(), s.plans.Approvals()}
+	s.bot.Bus, s.bot.Plans, s.bot.Conversations, s.bot.Notes, s.bot.Logger = s.bus, s.plans, s.conversations, s.notes, s.logger
 	s.clientPriority = contexts.PriorityDefault - 1
 	for _, c := range agents.Contexts {
 		s.clientPriority = min(s.clientPriority, cmp.Or(cmp.Or(c.Priority, contexts.PriorityDefault)-1, -1))
@@ -87,11 +104,13 @@ func (s *Service) assemble(agents root.Config) (err error) {
 	if agents.Model == nil {
 		return nil
 	}
-	if err := s.buildRoots(agents); err != nil {
+	agents.Toolsets = s.bot.Toolsets()
+	if s.root, err = root.New(agents); err != nil {
 		return err
 	}
+	s.bot.Root = s.root
 	s.plain, err = runtime.New(runtime.Config{
-		Name: "plain", Model: agents.Model, Budget: agents.Budget, Observers: agents.Observers,
+		Name: "plain", Model: agents.Model, Budget: agents.Budget, Observers: agents.Observers, Middleware: agents.Middleware,
 		Contexts: []contexts.Context{{Name: contexts.DateName}}, // empty, so that not even the date is added
 	})
 	return err
@@ -110,8 +129,32 @@ func (s *Service) Bus() *bus.Bus { return s.bus }
 // Plans returns the plan documents.
 func (s *Service) Plans() Plans { return Plans{s.plans, s.executor} }
 
+// Approvals returns all that waits for a person.
+func (s *Service) Approvals() approval.Inbox { return s.approvals }
+
 // Planner returns the planner alone, which saves nothing, or nil if there is no model.
 func (s *Service) Planner() *planner.Planner { return s.planner }
 
 // Logger returns the configured logger.
 func (s *Service) Logger() *slog.Logger { return s.logger }
+
+// Work takes the queued work of every process until ctx ends, and then hands over what is unfinished.
+// A process that does not call it runs only the executions that it starts, and answers no stored conversation.
+func (s *Service) Work(ctx context.Context) error {
+	defer s.stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.executor.Work(ctx) })
+	if s.root != nil {
+		group.Go(func() error { return s.conversations.Work(ctx) })
+	}
+	if s.retention > 0 {
+		group.Go(func() error { return s.retain(ctx) })
+	}
+	return group.Wait()
+}
+
+// Conversations returns the stored conversations. Unlike the service's own methods, it checks neither roles nor limits.
+func (s *Service) Conversations() *memory.Conversations { return s.conversations }
+
+// Notes returns what is remembered of users, or nil if memory is off.
+func (s *Service) Notes() *memory.Notes { return s.notes }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/deputy/deputy/agents/executor"
-	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service/internal/catalog"
 )
 
@@ -33,14 +32,4 @@ func (s *Service) openCatalog(ctx context.Context, config Config) (*catalog.Cata
 		Tools: config.Tools, Files: config.ToolFiles, Servers: config.MCPServers, Go: config.Go.Tools,
 		Reserved: reserved, Stub: config.stub, Logger: s.logger,
 	})
-}
-
-// openTools returns the catalog as it is at start.
-func (s *Service) openTools(ctx context.Context, config Config) ([]runtime.Tool, error) {
-	opened, err := s.openCatalog(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	s.mcpServers = opened.Servers()
-	return opened.Tools(ctx)
 }

@@ -133,11 +133,7 @@ func (g *Guard) Middleware(approver Approver) *runtime.Middleware {
 
 // Protect returns the tools with [Guard.Middleware] on each.
 func (g *Guard) Protect(approver Approver, tools ...runtime.Tool) []runtime.Tool {
-	protected, middleware := slices.Clone(tools), g.Middleware(approver)
-	for i := range protected {
-		protected[i].Middleware = append(slices.Clip(protected[i].Middleware), middleware)
-	}
-	return protected
+	return runtime.Wrap(tools, g.Middleware(approver))
 }
 
 // Wait waits for the actions that this process has under way. They outlive a

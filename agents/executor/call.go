@@ -127,10 +127,9 @@ func pause(ctx context.Context, delay time.Duration) bool {
 	}
 }
 
-// guarded returns a tool as a step uses it.
-func (e *Executor) guarded(tool runtime.Tool) runtime.Tool {
-	tool.Middleware = slices.Concat(tool.Middleware, []*runtime.Middleware{holdInDoubt, e.guard})
-	return tool
+// guarded returns tools as a step uses them.
+func (e *Executor) guarded(tools []runtime.Tool) []runtime.Tool {
+	return runtime.Wrap(tools, holdInDoubt, e.guard)
 }
 
 // actor stands for a step in the ledger. Its id alone may be used again by a replan, or by another execution of the turn.
@@ -189,7 +188,7 @@ func (d *driver) perform(ctx context.Context, actor ledger.Actor, call Call, res
 		}
 	}
 	actor.Planned = ledger.Action{ID: call.Action, Tool: call.Tool, Arguments: call.Arguments}
-	return d.guarded(tool).Invoke(runtime.WithContexts(actor.In(ctx), d.config.Contexts...), call.Arguments)
+	return d.guarded([]runtime.Tool{tool})[0].Invoke(runtime.WithContexts(actor.In(ctx), d.config.Contexts...), call.Arguments)
 }
 
 // stopAt returns what becomes of a step whose call gave this error, or else an outage.

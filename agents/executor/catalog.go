@@ -21,6 +21,14 @@ func (e *Executor) catalog(ctx context.Context) (catalog []runtime.Tool, err err
 	return catalog, err
 }
 
+// shortlisted returns the tools that fit the conversation of ctx, as protect leaves them, and the one that finds the rest.
+func (e *Executor) shortlisted(ctx context.Context, all runtime.Toolset, protect func([]runtime.Tool) []runtime.Tool) ([]runtime.Tool, error) {
+	return e.shortlist.Toolset(func(ctx context.Context) ([]runtime.Tool, error) {
+		tools, err := all(ctx)
+		return protect(tools), err
+	})(ctx)
+}
+
 // lookUp returns a tool as it is now, which may not be as it was when its call was planned.
 func (e *Executor) lookUp(ctx context.Context, name string) (runtime.Tool, error) {
 	catalog, err := e.catalog(ctx)

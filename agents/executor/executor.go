@@ -61,6 +61,8 @@ type Config struct {
 	Tools []runtime.Tool
 	// Toolset adds tools that can change. It is asked in the scope of whoever asked, and again before each call.
 	Toolset runtime.Toolset
+	// ToolTokens is the budget of the [tools.Shortlist] that its agents and [Executor.Toolset] are offered.
+	ToolTokens int
 	// Middleware wraps every model call and tool call, in whichever process. An execution also inherits that of
 	// the turn that starts it, but only in that process: elsewhere it fails, unless that middleware is here too.
 	Middleware []*runtime.Middleware
@@ -103,6 +105,7 @@ type Executor struct {
 	verifier, answerer *runtime.Agent
 	guard, deferral    *runtime.Middleware
 	execute            runtime.Tool
+	shortlist          tools.Shortlist
 	book               ledger.Book
 	unplanned          sync.Map // the tools of [Executor.Protect], by name
 	inherited          sync.Map // the middleware of unfinished executions, by key
@@ -128,6 +131,7 @@ func New(config Config) (*Executor, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	e := &Executor{config: config, index: journal.Index[summary]{Log: config.Queue, Pattern: journal.Key{Stream: Stream}, Apply: summarise}}
+	e.shortlist.Tokens = config.ToolTokens
 	e.guard, e.deferral, e.execute = config.Guard.Middleware(e.approver), &runtime.Middleware{Tool: e.deferCall}, e.executeTool()
 	e.approvals = approval.Source{Index: approval.NewIndex(config.Queue, Stream, track), Open: e.openRequests, Decide: e.decideOne}
 	e.localWork.open, e.localWork.close = context.WithCancel(context.Background())

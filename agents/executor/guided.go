@@ -24,9 +24,9 @@ Remind the owner of ticket T9: {"steps":[{"id":"s1","description":"Read ticket T
 
 // simplify has a guided model plan only the tools and their order. It would make up the params,
 // so an agent fills them in at each step, with the earlier results before it.
-func (d *driver) simplify(config *planner.TypedConfig[planner.Graph], room int) (err error) {
+func simplify(config *planner.TypedConfig[planner.Graph], offered []runtime.Tool, room int) (err error) {
 	var names, catalog []string
-	for _, tool := range d.offered {
+	for _, tool := range offered {
 		names, catalog = append(names, tool.Name), append(catalog, "- "+jsonreply.Signature(tool.Name, tool.Offered().JSON())+": "+tool.Description)
 	}
 	config.Strategy, config.Examples, config.ToolCatalog = planner.Fixed(guidedStrategy), planner.Fixed(guidedExamples), planner.Fixed(strings.Join(catalog, "\n"))

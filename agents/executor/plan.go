@@ -22,9 +22,11 @@ func (d *driver) plan() error {
 	}
 	room := d.request.MaxIterations - d.spent
 	var steps []planner.Step
+	said := runtime.UserTurns(d.request.History)
+	offered := d.shortlist.ForGoal(d.offered, strings.Join(append(said[max(len(said)-3, 0):], d.brief()), "\n"))
 	config := planner.TypedConfig[planner.Graph]{
 		Model:    d.config.PlannerModel,
-		Strategy: planner.Fixed(fmt.Sprintf(strategy, room)), ToolCatalog: planner.Fixed(planner.Catalog(d.offered)),
+		Strategy: planner.Fixed(fmt.Sprintf(strategy, room)), ToolCatalog: planner.Fixed(planner.Catalog(offered)),
 		SystemContext: planner.Fixed(d.config.Instructions), Contexts: d.config.Contexts,
 		Settings: runtime.Settings{Temperature: d.config.Temperature},
 		Check: func(_ context.Context, graph planner.Graph) (err error) {
@@ -33,7 +35,7 @@ func (d *driver) plan() error {
 		},
 	}
 	if config.Model.Info(d.work).Guided {
-		if err := d.simplify(&config, room); err != nil {
+		if err := simplify(&config, offered, room); err != nil {
 			return err
 		}
 	}

@@ -30,8 +30,11 @@ func (s *state) requestOf(step Step, kind approval.Kind) approval.Request {
 	call := cmp.Or(step.Call, &Call{Tool: step.Tool})
 	request := approval.Request{
 		ID: s.ID + "-" + journal.Hash(string(kind), step.ID, call.Action), Kind: kind, Version: step.version(), Role: runtime.ApprovalOperator,
-		Summary: oneLine(step.title(), 200), Tool: call.Tool, Arguments: call.Arguments, Execution: s.ID,
+		Summary: oneLine(s.Goal, 200), Tool: call.Tool, Arguments: call.Arguments, Execution: s.ID,
 		User: s.User, Conversation: s.Conversation, CreatedAt: step.changedAt,
+	}
+	if len(s.Steps) > 1 {
+		request.Summary += ": " + oneLine(step.title(), 200)
 	}
 	if kind == approval.Call {
 		request.Role, request.ExpiresAt = call.Approval, call.ExpiresAt

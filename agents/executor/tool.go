@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/deputy/deputy/agents/planner"
@@ -22,11 +21,11 @@ func (e *Executor) Tools() []runtime.Tool { return append(e.protect(e.config.Too
 
 // Toolset is [Executor.Tools] with what [Config.Toolset] offers. If there is nothing to plan with, it is empty.
 func (e *Executor) Toolset(ctx context.Context) ([]runtime.Tool, error) {
-	catalog, err := e.catalog(ctx)
-	if len(catalog) == 0 {
+	offered, err := e.shortlisted(ctx, e.catalog, e.protect)
+	if len(offered) == 0 {
 		return nil, err
 	}
-	return append(e.protect(catalog), e.execute), err
+	return append(offered, e.execute), err
 }
 
 // Protect puts tools under the executor's guard, for an agent that talks to a user. A call that needs
@@ -39,11 +38,7 @@ func (e *Executor) Protect(tools ...runtime.Tool) []runtime.Tool {
 }
 
 func (e *Executor) protect(tools []runtime.Tool) []runtime.Tool {
-	protected := slices.Clone(tools)
-	for i := range protected {
-		protected[i].Middleware = slices.Concat(protected[i].Middleware, []*runtime.Middleware{e.deferral, e.guard})
-	}
-	return protected
+	return runtime.Wrap(tools, e.deferral, e.guard)
 }
 
 // Tool returns the "execute" tool, which carries out a goal in the light of the

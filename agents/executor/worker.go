@@ -127,15 +127,18 @@ func (a *assignment) run(ctx context.Context, history []runtime.Message) (string
 	if len(a.rounds) > 0 {
 		task += "\nYou have already made the tool calls shown above. Do not make them again: go on from there."
 	}
-	var offered []runtime.Tool
-	for _, tool := range a.toolsFor(a.step) {
-		offered = append(offered, a.guarded(tool))
-	}
-	if _, taken := a.tools[progressTool]; !taken && !a.config.Model.Info(ctx).Guided {
-		offered = append(offered, a.progress())
+	toolset := func(ctx context.Context) ([]runtime.Tool, error) {
+		offered, err := a.guarded(a.toolsFor(a.step)), error(nil)
+		if a.step.Tool == "" {
+			offered, err = a.shortlisted(ctx, a.catalog, a.guarded)
+		}
+		if _, taken := a.tools[progressTool]; !taken && !a.config.Model.Info(ctx).Guided {
+			offered = append(offered, a.progress())
+		}
+		return offered, err
 	}
 	config := a.agent(WorkerName, "execute", workerInstructions)
-	config.Tools, config.Middleware = offered, []*runtime.Middleware{{Tool: a.witness, Local: true}}
+	config.Toolsets, config.Middleware = []runtime.Toolset{toolset}, []*runtime.Middleware{{Tool: a.witness, Local: true}}
 	agent, err := runtime.New(config)
 	if err != nil {
 		return "", err
@@ -166,8 +169,8 @@ func (a *assignment) progress() runtime.Tool {
 // the other comes up again when the step is taken up.
 func (a *assignment) witness(ctx context.Context, made runtime.Invocation, next runtime.ToolHandler) (string, error) {
 	result, err := next(ctx, made)
-	tool, listed := a.tools[made.Tool.Name]
-	if !listed || ledger.ActorOf(ctx).Name != a.actor.Name {
+	tool := made.Tool
+	if tool.Middleware == nil || ledger.ActorOf(ctx).Name != a.actor.Name {
 		return result, err
 	}
 	a.mu.Lock()
@@ -190,7 +193,7 @@ func (a *assignment) conclude(answer string, err error, verify bool) func(*Progr
 	acted := false
 	for i, r := range a.rounds {
 		evidence = append(evidence, r.String())
-		writes := !a.tools[r.Tool].ReadOnly
+		writes := !r.ReadOnly
 		madeGood := func(other round) bool { return other.err == nil && (other.Tool == r.Tool || !writes) }
 		if acted = acted || writes && r.err == nil; r.err == nil && r.Tool == a.step.Tool {
 			results = append(results, jsonreply.Member{Value: valueOf(r.result)})

@@ -49,6 +49,8 @@ type Config struct {
 	Inject   runtime.Injection
 	Contexts []contexts.Context
 	Tools    []runtime.Tool
+	// Middleware is added to any that it inherits.
+	Middleware []*runtime.Middleware
 
 	// Settings.Task defaults to "plan".
 	Settings  runtime.Settings
@@ -90,7 +92,7 @@ func New(config Config) (*Planner, error) {
 				cmp.Or(config.ExpectedOutput, defaultExpectedOutput),
 			}, "\n\n"),
 			Output:   &runtime.Output{Name: "plan", Schema: schema, Form: form, Field: answerField, Render: render, Check: classify},
-			Contexts: config.Contexts, Tools: config.Tools,
+			Contexts: config.Contexts, Tools: config.Tools, Middleware: config.Middleware,
 			Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
 		})
 		failure = cmp.Or(failure, err)

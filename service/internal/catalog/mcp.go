@@ -111,11 +111,3 @@ func matcher(patterns ...string) func(string) bool {
 	}
 	return regexp.MustCompile(`(?s)^(` + strings.Join(quoted, "|") + `)$`).MatchString
 }
-
-// Servers returns the connections.
-func (c *Catalog) Servers() (connections []*tools.MCP) {
-	for _, s := range c.servers {
-		connections = append(connections, s.MCP)
-	}
-	return connections
-}

@@ -1,4 +1,4 @@
-package service
+package chat
 
 import (
 	"context"
@@ -25,6 +25,7 @@ type ask struct {
 	// reference stands for both in the chat.
 	reference string
 	calls     string
+	repeats   bool // one of them has been made before
 }
 
 func referenceStem(execution string) string {
@@ -34,14 +35,16 @@ func referenceStem(execution string) string {
 func asksOf(executions []executor.Execution) (asks []ask) {
 	for _, x := range executions {
 		var calls []string
+		repeats := false
 		for _, step := range x.Steps {
 			if step.AwaitsApproval() && step.Call.Approval == runtime.ApprovalUser {
 				// On one indented line, no argument can pass for our own words or for markup.
 				calls = append(calls, fmt.Sprintf("    %s %s", step.Call.Tool, step.Call.Shown()))
+				repeats = repeats || step.Call.Repeats
 			}
 		}
 		if len(calls) > 0 && !x.Finished() {
-			asks = append(asks, ask{x.ID, x.Version, fmt.Sprintf("%s%d)", referenceStem(x.ID), x.Version), strings.Join(calls, "\n")})
+			asks = append(asks, ask{x.ID, x.Version, fmt.Sprintf("%s%d)", referenceStem(x.ID), x.Version), strings.Join(calls, "\n"), repeats})
 		}
 	}
 	return asks
@@ -55,18 +58,18 @@ func (q ask) instruction(which string) string {
 }
 
 // ask returns the text that asks the customer to confirm whatever waits for them.
-func (a *agenda) ask(ctx context.Context) (_ string, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func (t *turn) ask(ctx context.Context) (_ string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	var asks []ask
-	for _, q := range slices.Backward(asksOf(a.open)) {
+	for _, q := range slices.Backward(asksOf(t.open)) {
 		if !slices.ContainsFunc(asks, func(newer ask) bool { return newer.calls == q.calls }) {
 			asks = slices.Insert(asks, 0, q)
 			continue
 		}
 		// The model asked twice for the same thing, and the customer must not approve it twice.
-		if _, failure := a.executor.Reject(ctx, q.execution, q.version, "a newer request has taken its place"); failure == nil {
-			err = errors.Join(err, a.follow(ctx, followUp{Execution: q.execution, Told: "never"}))
+		if _, failure := t.Executor.Reject(ctx, q.execution, q.version, "a newer request has taken its place"); failure == nil {
+			err = errors.Join(err, t.follow(ctx, followUp{Execution: q.execution, Told: "never"}))
 		}
 	}
 	var texts []string
@@ -75,44 +78,56 @@ func (a *agenda) ask(ctx context.Context) (_ string, err error) {
 		if len(asks) > 1 {
 			which = " " + q.code()
 		}
-		texts = append(texts, "Please confirm. This has not been done yet:\n\n"+q.calls+"\n\n"+q.instruction(which))
-		err = errors.Join(err, a.follow(ctx, followUp{Execution: q.execution, Asked: true}))
+		heading := "Please confirm. This has not been done yet:"
+		if q.repeats {
+			heading = "Please confirm. This has been done once already, and would be done again:"
+		}
+		texts = append(texts, heading+"\n\n"+q.calls+"\n\n"+q.instruction(which))
+		err = errors.Join(err, t.follow(ctx, followUp{Execution: q.execution, Asked: true}))
 	}
 	return strings.Join(texts, "\n\n"), err
 }
 
 // lastReply returns the newest text that the customer was shown, and the messages after it.
-func (a *agenda) lastReply() (shown string, since []runtime.Message) {
-	for i, m := range slices.Backward(a.history) {
+func (t *turn) lastReply() (shown string, since []runtime.Message) {
+	for i, m := range slices.Backward(t.history) {
 		if m.Role == runtime.RoleAssistant && m.Text != "" {
-			return m.Text, a.history[i+1:]
+			return m.Text, t.history[i+1:]
 		}
 	}
-	return "", a.history
+	return "", t.history
 }
 
-func wordsOf(m runtime.Message) []string {
+// retrieved is what a front end puts before the user's words. It ends with a closing tag on a line of its own.
+var retrieved = regexp.MustCompile(`(?s)^.*<context>.*(</context>|\n</\w+>)[ \t\r]*\n`)
+
+func (t *turn) wordsOf(m runtime.Message) []string {
+	if t.stored == nil {
+		m.Text = retrieved.ReplaceAllString(m.Text, "")
+	}
 	return strings.Fields(strings.ToUpper(strings.Trim(m.Text, " \t\r\n\u00a0.!\"'“”‘’`*")))
 }
 
 // decision matches the asks in the last reply against what the customer has written since, which must be nothing else.
-func (a *agenda) decision() (_ ask, approved, found bool) {
-	shown, since := a.lastReply()
-	words := wordsOf(a.history[len(a.history)-1])
-	other := func(m runtime.Message) bool { return m.Role != runtime.RoleUser || !slices.Equal(wordsOf(m), words) }
-	if len(since) == 0 || slices.ContainsFunc(since, other) || a.stored != nil && a.stored.Crossed == len(a.stored.New) {
+func (t *turn) decision() (_ ask, approved, found bool) {
+	shown, since := t.lastReply()
+	words := t.wordsOf(t.history[len(t.history)-1])
+	other := func(m runtime.Message) bool { return m.Role != runtime.RoleUser || !slices.Equal(t.wordsOf(m), words) }
+	if len(since) == 0 || slices.ContainsFunc(since, other) || t.stored != nil && t.stored.Crossed == len(t.stored.New) {
 		return ask{}, false, false
 	}
 	if len(words) == 0 || len(words) > 2 || words[0] != "APPROVE" && words[0] != "REJECT" {
 		return ask{}, false, false
 	}
-	asks := asksOf(a.open)
+	asks := asksOf(t.open)
 	if mayHide(shown, asks) {
 		return ask{}, false, false
 	}
+	// Deputy's line ends the reply, whatever the model has copied above it. Beside other asks, it has the code more than once.
+	shown = strings.TrimSpace(shown)
+	lastLine := shown[strings.LastIndexByte(shown, '\n')+1:]
 	for _, q := range asks {
-		// Deputy's words end the reply, so it does not matter if the model has copied some earlier ones.
-		alone := len(words) == 1 && strings.HasSuffix(strings.TrimSpace(shown), q.instruction(""))
+		alone := len(words) == 1 && strings.Contains(lastLine, q.reference) && strings.Count(lastLine, q.code()) == 1
 		if alone || len(words) == 2 && words[1] == q.code() && strings.Contains(shown, q.reference) {
 			return q, words[0] == "APPROVE", true
 		}
@@ -133,32 +148,34 @@ func mayHide(reply string, asks []ask) bool {
 }
 
 // decide carries out the customer's decision, if there is one, and waits for what comes of it.
-func (a *agenda) decide(ctx context.Context) error {
-	q, approved, found := a.decision()
+func (t *turn) decide(ctx context.Context) error {
+	q, approved, found := t.decision()
 	if !found {
 		return nil
-	} else if err := memory.Proceed(ctx); err != nil {
+	} else if err := t.proceed(); err != nil {
 		return err
 	}
-	decide := a.executor.Reject
+	decide := t.Executor.Reject
 	if approved {
-		decide = a.executor.Approve
+		decide = t.Executor.Approve
 	}
 	if _, err := decide(ctx, q.execution, q.version, "typed in the chat"); err != nil && !errors.Is(err, journal.ErrConflict) {
 		return err
 	}
 	waiting, cancel := context.WithTimeout(ctx, approvedPatience)
 	defer cancel()
-	x, err := a.executor.Wait(waiting, q.execution)
+	x, err := t.Executor.Wait(waiting, q.execution)
 	if errors.Is(context.Cause(ctx), memory.ErrPaused) { // the pause may have come just before the approval, and spared it
-		return errors.Join(memory.ErrPaused, a.stopExecutions(context.WithoutCancel(ctx), time.Now()))
+		return errors.Join(memory.ErrPaused, t.StopExecutions(context.WithoutCancel(ctx), time.Now()))
 	} else if x.ID == "" {
 		return err
 	}
-	if a.open = slices.DeleteFunc(a.open, func(other executor.Execution) bool { return other.ID == x.ID }); x.Finished() {
-		a.finished = append(a.finished, x)
+	at := slices.IndexFunc(t.open, func(other executor.Execution) bool { return other.ID == x.ID })
+	t.spent = x.SpentSince(t.open[at])
+	if t.open = slices.Delete(t.open, at, at+1); x.Finished() {
+		t.finished = append(t.finished, x)
 	} else {
-		a.open = append(a.open, x)
+		t.open = append(t.open, x)
 	}
 	return nil
 }

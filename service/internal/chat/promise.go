@@ -1,4 +1,4 @@
-package service
+package chat
 
 import (
 	"regexp"
@@ -25,13 +25,13 @@ var (
 
 // keepPromise hands off a reply which says that it has, since models say so without calling the tool, and the
 // customer would then wait for nobody. It is a best effort: it knows English, and the service's own sentence.
-func (s *Service) keepPromise(reply memory.Reply) memory.Reply {
-	if reply.HandOff != nil || s.handOffMessage == "" {
+func (b *Bot) keepPromise(reply memory.Reply) memory.Reply {
+	if reply.HandOff != nil || b.HandOffMessage == "" {
 		return reply
 	}
 	sentences := sentence.FindAllString(strings.ToLower(strings.ReplaceAll(reply.Text, "’", "'")), -1)
 	promises := func(text string) bool { return promise.MatchString(text) && !offer.MatchString(text) }
-	if strings.Contains(reply.Text, s.handOffMessage) || slices.ContainsFunc(sentences, promises) {
+	if strings.Contains(reply.Text, b.HandOffMessage) || slices.ContainsFunc(sentences, promises) {
 		reply.HandOff = &memory.Takeover{Summary: "The bot told the customer that it was passing them to staff, and left no summary."}
 	}
 	return reply
