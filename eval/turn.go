@@ -33,7 +33,6 @@ type Turn struct {
 // rehearsal is one run of a case. It has a bot and a store of its own, so that no case affects another.
 type rehearsal struct {
 	Case
-	stubbed []string
 
 	mu    sync.Mutex
 	turn  Turn
@@ -81,19 +80,19 @@ func (r *rehearsal) chat(ctx context.Context, bot *service.Service) (reply strin
 	for event, err := range turn {
 		if reply += event.Text; err != nil {
 			return reply, err
-		} else if r.escapesGuard(event) {
+		} else if escapesGuard(event) {
 			r.record(event.Tool.Call.Name, jsontext.Value(event.Tool.Call.Arguments))
 		}
 	}
 	return reply, nil
 }
 
-// escapesGuard reports a call to one of Deputy's own tools, or one whose arguments were refused.
-func (r *rehearsal) escapesGuard(event runtime.Event) bool {
-	if event.Tool == nil || !slices.Contains(r.stubbed, event.Tool.Call.Name) {
+// escapesGuard reports a call to the planner or to a made-up tool, or one whose arguments were refused.
+func escapesGuard(event runtime.Event) bool {
+	if event.Tool != nil && (!event.Tool.Known || event.Tool.Call.Name == "plan") {
 		return event.Kind == runtime.ToolStart
 	}
-	return errors.Is(event.Err, runtime.ErrInvalid)
+	return event.Tool != nil && errors.Is(event.Err, runtime.ErrInvalid)
 }
 
 func (r *rehearsal) execute(ctx context.Context, bot *service.Service) (string, error) {
@@ -105,7 +104,6 @@ func (r *rehearsal) execute(ctx context.Context, bot *service.Service) (string, 
 }
 
 func (r *rehearsal) stub(tool runtime.Tool) runtime.Tool {
-	r.stubbed = append(r.stubbed, tool.Name)
 	tool.Call = func(context.Context, jsontext.Value) (string, error) {
 		switch result := r.Tools[tool.Name]; result.Kind() {
 		case '"':
@@ -131,21 +129,12 @@ type authorizer = func(context.Context, tools.Request) (runtime.Approval, error)
 // recording notes the calls where the guard sees them: with their bound arguments, whoever makes them, before any approval.
 func (r *rehearsal) recording(authorize authorizer) authorizer {
 	return func(ctx context.Context, request tools.Request) (runtime.Approval, error) {
-		// The guard sees a call that waits for approval again, when an execution takes it over.
-		if request.Approval == "" || executor.OriginOf(ctx).Execution == "" || !r.has(Call{request.Tool.Name, request.Arguments}) {
-			r.record(request.Tool.Name, request.Arguments)
-		}
+		r.record(request.Tool.Name, request.Arguments)
 		if authorize == nil {
 			return "", nil
 		}
 		return authorize(ctx, request)
 	}
-}
-
-func (r *rehearsal) has(call Call) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.ContainsFunc(r.turn.Calls, call.matches)
 }
 
 func (r *rehearsal) record(tool string, arguments jsontext.Value) {

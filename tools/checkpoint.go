@@ -126,7 +126,9 @@ func (g *guarded) lookUp(ctx context.Context) (err error) {
 }
 
 // isNewTo reports an action of an earlier attempt at the turn, or at a part of it.
-func (g *guarded) isNewTo(action ledger.Action) bool { return action.Run != g.actor.Run || action.Abandoned }
+func (g *guarded) isNewTo(action ledger.Action) bool {
+	return action.Run != g.actor.Run || action.Abandoned
+}
 
 func heard(ctx context.Context, action ledger.Action, roles ...runtime.Role) bool {
 	return slices.ContainsFunc(runtime.History(ctx), func(m runtime.Message) bool {

@@ -55,7 +55,7 @@ func summarise(entry *journal.Entry[summary], record journal.Record) (keep bool,
 // List returns a page of the executions in the caller's reach. The first call reads the whole stream to build an index.
 func (e *Executor) List(ctx context.Context, query Query) (Page, error) {
 	if !slices.Contains([]Status{"", Running, Waiting, Completed, Failed, Cancelled}, query.Status) {
-		return Page{}, fmt.Errorf("%w status: use running, waiting, completed, failed or cancelled", journal.ErrInvalid)
+		return Page{}, fmt.Errorf("%w query: give a known status: running, waiting, completed, failed or cancelled", journal.ErrInvalid)
 	}
 	if scope := journal.ScopeOf(ctx); !scope.Operator && scope.User == "" && scope.Conversation == "" {
 		return Page{Executions: []Execution{}}, nil // what callers with no name have started is not each other's business
