@@ -20,6 +20,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deputy/deputy/internal/ledger"
+	"github.com/deputy/deputy/internal/traceparent"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -138,6 +139,7 @@ func callerOf(ctx context.Context) map[string]string {
 	scope := journal.ScopeOf(ctx)
 	caller := map[string]string{
 		"Idempotency-Key": IdempotencyKey(ctx), "X-Tenant-Id": scope.Tenant, "X-User-Id": scope.User, "X-Conversation-Id": scope.Conversation,
+		"Traceparent": traceparent.Of(ctx),
 	}
 	maps.DeleteFunc(caller, func(_, value string) bool { return value == "" })
 	return caller

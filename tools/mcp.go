@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/deputy/deputy/internal/traceparent"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -232,14 +233,14 @@ func (m *MCP) read(s *session) error {
 func (m *MCP) tool(listed *mcp.Tool) runtime.Tool {
 	tool := runtime.Tool{Name: listed.Name, Description: cmp.Or(listed.Description, listed.Title), Approval: runtime.ApprovalOperator}
 	// If this is no schema of an object, the tool takes any, and its server decides.
-	tool.Parameters, _ = runtime.ParseSchema(original(listed.Meta, listed.InputSchema))
+	tool.Parameters, _ = runtime.ParseSchema(original(listed.Meta, "inputSchema", listed.InputSchema))
 	if hints := listed.Annotations; hints != nil && hints.ReadOnlyHint {
 		tool.ReadOnly, tool.Approval = true, ""
 	} else if hints != nil {
 		tool.Idempotent = hints.IdempotentHint
 	}
 	tool.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
-		return m.call(ctx, tool, &mcp.CallToolParams{Name: listed.Name, Arguments: arguments})
+		return m.call(ctx, tool, listed, arguments)
 	}
 	if m.server.Adjust != nil {
 		m.server.Adjust(&tool)
@@ -247,22 +248,25 @@ func (m *MCP) tool(listed *mcp.Tool) runtime.Tool {
 	return tool
 }
 
-func (m *MCP) call(ctx context.Context, tool runtime.Tool, params *mcp.CallToolParams) (string, error) {
+func (m *MCP) call(ctx context.Context, tool runtime.Tool, listed *mcp.Tool, arguments jsontext.Value) (string, error) {
 	// A server may have been replaced unseen. Finding that out with the call itself would be too late.
 	s, err := m.refresh(ctx)
 	if err != nil { // which is logged, and may quote what the server printed
 		return "", fmt.Errorf("not run: MCP server %q is down; try again later", m.server.Name)
-	} else if now := m.listing.Load().byName[params.Name]; now == nil {
+	} else if now := m.listing.Load().byName[listed.Name]; now == nil {
 		return "", fmt.Errorf("not run: MCP server %q no longer has this tool", m.server.Name)
 	} else if needsMoreCare(*now, tool) {
 		return "", fmt.Errorf("not run: MCP server %q has changed what this tool may do; call it again if it is still wanted", m.server.Name)
 	}
-	params.Meta = mcp.Meta{"deputy/scope": journal.ScopeOf(ctx)}
+	params := &mcp.CallToolParams{Name: listed.Name, Arguments: arguments, Meta: mcp.Meta{"deputy/scope": journal.ScopeOf(ctx)}}
+	if trace := traceparent.Of(ctx); trace != "" {
+		params.Meta["traceparent"] = trace
+	}
 	if key := IdempotencyKey(ctx); key != "" {
 		params.Meta["deputy/idempotencyKey"] = key
 	}
 	ctx, connected := traceConnection(ctx)
-	result, err := s.call(ctx, params)
+	result, err := s.call(ctx, params, needsTask(listed))
 	if err == nil {
 		return mcpResult(ctx, result)
 	}

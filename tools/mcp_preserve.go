@@ -14,26 +14,26 @@ import (
 )
 
 const (
-	originalKey     = "deputy/original"
+	stashPrefix     = "deputy/"
 	maxMessageBytes = mcp.DefaultMaxLineLength
 )
 
-// preserve prepares a server's message for the SDK, which would round the numbers and shuffle the keys
-// of schemas and structured results. Each is copied into the _meta beside it, as text, for [original] to find.
+// preserve prepares a server's message for the SDK, which would round the numbers and shuffle the keys of schemas
+// and structured results, and drop what concerns tasks. Each is copied into the _meta beside it, as text, for [stashed] to find.
 func preserve(message []byte) []byte {
 	if !isJSON(message) {
 		return message
 	}
 	return edit(message, "result", func(result jsontext.Value) jsontext.Value {
 		if jsonreply.Get(result, "tools") == nil {
-			return stash(result, "structuredContent")
+			return stash(result, "structuredContent", "task")
 		}
 		// A list that the SDK has cached would hide a restart.
 		result = edit(result, "ttlMs", func(jsontext.Value) jsontext.Value { return jsontext.Value("0") })
 		return edit(result, "tools", func(list jsontext.Value) jsontext.Value {
 			tools := jsonreply.Members(list)
 			for i := range tools {
-				tools[i].Value = stash(tools[i].Value, "inputSchema")
+				tools[i].Value = stash(tools[i].Value, "inputSchema", "execution")
 			}
 			return jsonreply.Join('[', tools)
 		})
@@ -52,20 +52,28 @@ func edit(object jsontext.Value, name string, change func(jsontext.Value) jsonte
 	return jsonreply.Join('{', members)
 }
 
-func stash(object jsontext.Value, name string) jsontext.Value {
-	value := jsonreply.Get(object, name)
-	if value == nil {
+func stash(object jsontext.Value, names ...string) jsontext.Value {
+	members := slices.DeleteFunc(jsonreply.Members(object), func(m jsonreply.Member) bool { return m.Name == "_meta" })
+	var meta []jsonreply.Member
+	for _, m := range members {
+		if slices.Contains(names, m.Name) {
+			meta = append(meta, jsonreply.Member{Name: stashPrefix + m.Name, Value: jsonreply.Quote(string(m.Value))})
+		}
+	}
+	if meta == nil {
 		return object
 	}
-	members := slices.DeleteFunc(jsonreply.Members(object), func(m jsonreply.Member) bool { return m.Name == "_meta" })
-	meta := jsonreply.Join('{', []jsonreply.Member{{Name: originalKey, Value: jsonreply.Quote(string(value))}})
-	return jsonreply.Join('{', append(members, jsonreply.Member{Name: "_meta", Value: meta}))
+	return jsonreply.Join('{', append(members, jsonreply.Member{Name: "_meta", Value: jsonreply.Join('{', meta)}))
+}
+
+func stashed(meta mcp.Meta, name string) jsontext.Value {
+	text, _ := meta[stashPrefix+name].(string)
+	return jsontext.Value(text)
 }
 
 // original returns a value as the server wrote it or, if that was not strict JSON, as the SDK read it.
-func original(meta mcp.Meta, decoded any) jsontext.Value {
-	text, _ := meta[originalKey].(string)
-	if value := jsontext.Value(text); value.IsValid() && value.Compact() == nil {
+func original(meta mcp.Meta, name string, decoded any) jsontext.Value {
+	if value := stashed(meta, name); value.IsValid() && value.Compact() == nil {
 		return value
 	}
 	value, _ := json.Marshal(decoded, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // it came from JSON

@@ -53,6 +53,7 @@ func newSession() *session {
 	return s
 }
 
+// sendingKey holds a function that sees a call's request, and may replace it, as the SDK sends it.
 type sendingKey struct{}
 
 // connect calls changed whenever the server's tools may have changed.
@@ -68,13 +69,15 @@ func (s *session) connect(dial dialer, changed func()) error {
 	})
 	client.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-			if sending, ok := ctx.Value(sendingKey{}).(func()); ok {
-				sending()
+			if sending, ok := ctx.Value(sendingKey{}).(func(mcp.Request) mcp.Request); ok {
+				request = sending(request)
 			}
 			return next(ctx, method, request)
 		}
 	})
-	if s.client, err = client.Connect(s.ctx, transport, nil); err != nil {
+	if err := mcp.AddSendingCustomMethod[*taskReference, *mcp.CallToolResult](client, taskResultMethod); err != nil {
+		return err
+	} else if s.client, err = client.Connect(s.ctx, transport, nil); err != nil {
 		return err
 	}
 	s.running.Go(func() {
@@ -122,10 +125,10 @@ func (s *session) tools() (listed []*mcp.Tool, _ error) {
 	return listed, nil
 }
 
-func (s *session) call(ctx context.Context, params *mcp.CallToolParams) (*mcp.CallToolResult, error) {
+func (s *session) call(ctx context.Context, params *mcp.CallToolParams, asTask bool) (*mcp.CallToolResult, error) {
 	s.cache.RLock()
-	sending := sync.OnceFunc(s.cache.RUnlock)
-	defer sending()
+	unlock := sync.OnceFunc(s.cache.RUnlock)
+	defer unlock()
 
 	s.calls.Add(1)
 	end := sync.OnceFunc(func() {
@@ -134,7 +137,17 @@ func (s *session) call(ctx context.Context, params *mcp.CallToolParams) (*mcp.Ca
 	})
 	defer end()
 	defer context.AfterFunc(ctx, end)() // a write to a hung process outlasts its context
-	return s.client.CallTool(context.WithValue(ctx, sendingKey{}, sending), params)
+
+	result, err := s.client.CallTool(context.WithValue(ctx, sendingKey{}, func(request mcp.Request) mcp.Request {
+		if unlock(); asTask {
+			return &mcp.ClientRequest[*taskCall]{Session: s.client, Params: &taskCall{CallToolParams: params}}
+		}
+		return request
+	}), params)
+	if err != nil || !asTask {
+		return result, err
+	}
+	return s.awaitTask(ctx, result)
 }
 
 // close lets the calls under way end first.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"mime"
 	"net/http"
@@ -67,7 +68,7 @@ func mcpResult(ctx context.Context, result *mcp.CallToolResult) (string, error) 
 	}
 	text := strings.Join(parts, "\n")
 	if result.StructuredContent != nil {
-		text = merge(parts, original(result.Meta, result.StructuredContent))
+		text = merge(parts, withoutMedia(original(result.Meta, "structuredContent", result.StructuredContent), result.Content))
 	}
 	if result.IsError {
 		return "", fmt.Errorf("%.2000s", cmp.Or(text, "the tool failed, and gave no reason"))
@@ -93,6 +94,28 @@ func mcpContent(ctx context.Context, content mcp.Content) string {
 		}
 	}
 	return "[Content of an unknown kind was left out.]"
+}
+
+// withoutMedia removes the copies of images and files that some servers put in a structured result.
+func withoutMedia(structured jsontext.Value, contents []mcp.Content) jsontext.Value {
+	for _, content := range contents {
+		var data []byte
+		switch content := content.(type) {
+		case *mcp.ImageContent:
+			data = content.Data
+		case *mcp.AudioContent:
+			data = content.Data
+		case *mcp.EmbeddedResource:
+			data = cmp.Or(content.Resource, new(mcp.ResourceContents)).Blob
+		}
+		if len(data) > 0 {
+			edited := jsontext.Value(bytes.ReplaceAll(structured, jsonreply.Quote(base64.StdEncoding.EncodeToString(data)), []byte(`"[the file]"`)))
+			if edited.IsValid() {
+				structured = edited
+			}
+		}
+	}
+	return structured
 }
 
 // merge returns a structured result with the prose that it does not repeat.
