@@ -27,12 +27,8 @@ const (
 	searchResults = 8
 	// replayed is about how many messages decide the list, so that a step's cost does not grow with the conversation.
 	replayed = 200
-)
-
-// A message changes the list only if it lacks one of the message's first clearHits that scores clearScore.
-var (
-	clearHits  = 3
-	clearScore = 1.0
+	// A message clearly wants those of its first clearHits that reach clearScore.
+	clearHits, clearScore = 2, 2.5
 )
 
 // Shortlist keeps many tools from filling each request. While they fit its budget it changes nothing.
@@ -161,12 +157,14 @@ func (x *toolIndex) promote(chosen, wanted []int) (next []int) {
 
 // replay derives the choice from the conversation alone, so that every process makes the same one.
 func (x *toolIndex) replay(history []runtime.Message) []int {
-	chosen, said := x.first(), ""
+	chosen, said, cached := x.first(), "", false
 	for _, m := range history[max(len(history)/replayed-1, 0)*replayed:] {
 		switch m.Role {
 		case runtime.RoleUser:
 			// "Yes, please" is about what the assistant has just proposed.
-			chosen, said = x.consider(x.consider(chosen, said, 4), m.Text, 2), ""
+			chosen = x.consider(chosen, said, len(chosen)/4, cached)
+			chosen = x.consider(chosen, m.Text, len(chosen)/2, cached)
+			said, cached = "", true
 		case runtime.RoleAssistant:
 			said = m.Text
 			var wanted []int
@@ -181,12 +179,12 @@ func (x *toolIndex) replay(history []runtime.Message) []int {
 	return chosen
 }
 
-// consider lets a text replace a share of the choice, such as a half for 2, if it clearly wants a tool that is not there.
-func (x *toolIndex) consider(chosen []int, text string, share int) []int {
-	hits := x.ranking.Search(text, max(len(chosen)/share, clearHits))
-	clear := slices.DeleteFunc(slices.Clone(hits[:min(len(hits), clearHits)]), func(hit rank.Hit) bool { return hit.Score < clearScore })
-	if !slices.ContainsFunc(clear, func(hit rank.Hit) bool { return !slices.Contains(chosen, hit.Text) }) {
-		hits = clear
+// consider promotes the tools that match a text. A choice that a provider may have cached changes only if it lacks one that is clearly wanted.
+func (x *toolIndex) consider(chosen []int, text string, limit int, cached bool) []int {
+	hits := x.ranking.Search(text, max(limit, clearHits))
+	best := slices.DeleteFunc(slices.Clone(hits[:min(len(hits), clearHits)]), func(hit rank.Hit) bool { return hit.Score < clearScore })
+	if cached && !slices.ContainsFunc(best, func(hit rank.Hit) bool { return !slices.Contains(chosen, hit.Text) }) {
+		hits = best
 	}
 	return x.promote(chosen, positions(hits))
 }
