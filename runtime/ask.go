@@ -12,8 +12,8 @@ import (
 
 const maxOverflows = 5
 
-// turn is what the loop wants of the next model call.
-type turn struct {
+// nextCall is what the loop wants of the next model call.
+type nextCall struct {
 	last       Stop // why there will be no call after this one
 	retried    bool
 	correction []Message
@@ -45,7 +45,7 @@ func (a *answer) correction() []Message {
 }
 
 // ask makes one model call, with less history each time that the provider finds it too long.
-func (r *run) ask(next turn) (*answer, error) {
+func (r *run) ask(next nextCall) (*answer, error) {
 	var overflow error
 	for attempt := 0; ; attempt++ {
 		if err := r.ctx.Err(); err != nil {

@@ -201,11 +201,12 @@ func (c *call) execute(send func(Event), detached bool) {
 	if use.Known {
 		use.Call.Name = c.tool.Name
 	}
-	started := c.report(ToolStart, use)
+	start := c.report(ToolStart, use)
+	ctx := c.run.enter(c.run.ctx, start)
 	invoke := func() (err error) {
 		f := frameOf(c.run.ctx)
 		f.call, f.resume = c, c.resume
-		c.result, err = c.tool.Invoke(f.in(c.run.ctx), jsontext.Value(c.Arguments))
+		c.result, err = c.tool.Invoke(f.in(ctx), jsontext.Value(c.Arguments))
 		return err
 	}
 	switch {
@@ -219,21 +220,21 @@ func (c *call) execute(send func(Event), detached bool) {
 	if isSuspension(c.err) {
 		c.result = suspendedResult
 	}
-	use.Result, use.Duration = c.result, time.Since(started)
+	use.Result, use.Duration = c.result, time.Since(start.Time)
 	c.report(ToolEnd, use)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.send = nil
 }
 
-func (c *call) report(kind Kind, use ToolUse) time.Time {
+func (c *call) report(kind Kind, use ToolUse) Event {
 	event := c.run.event(kind)
 	if event.Tool = &use; kind == ToolEnd && !isSuspension(c.err) {
 		event.Err = c.err
 	}
 	c.run.notify(event)
 	c.forward(event)
-	return event.Time
+	return event
 }
 
 // forward sends an event from inside the call towards the caller.

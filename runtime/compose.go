@@ -15,7 +15,7 @@ const (
 )
 
 // compose builds the next request within the budget.
-func (r *run) compose(next turn) (ModelCall, error) {
+func (r *run) compose(next nextCall) (ModelCall, error) {
 	config := &r.agent.config
 	info := config.Model.Info(r.ctx)
 	request := &Request{Settings: config.Settings, Tools: r.agent.specs}

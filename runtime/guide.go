@@ -44,7 +44,7 @@ const (
 )
 
 // step gets the model's next move: an answer, or calls.
-func (r *run) step(next turn) (*answer, error) {
+func (r *run) step(next nextCall) (*answer, error) {
 	if len(r.agent.tools) == 0 || !r.agent.config.Model.Info(r.ctx).Guided {
 		return r.ask(next)
 	}
@@ -185,7 +185,7 @@ func (r *run) choose(names []string, note string) (ToolCall, error) {
 
 // askForObject returns the reply as it is if that holds no object.
 func (r *run) askForObject(text string, format *Format) (string, error) {
-	reply, err := r.ask(turn{question: &question{text, format}})
+	reply, err := r.ask(nextCall{question: &question{text, format}})
 	if err != nil {
 		return "", err
 	}

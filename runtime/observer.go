@@ -15,6 +15,9 @@ const maxBacklog = 16384
 type Observer struct {
 	// Observe is given the context of the run, which may have ended by then.
 	Observe func(context.Context, Event)
+	// Enter, if set, is given the event that starts a run or a tool call, and returns the context for
+	// that work, such as one with a span. Unlike Observe it is waited for, and called from many goroutines.
+	Enter func(context.Context, Event) context.Context
 	// CaptureReasoning leaves the model's reasoning in [ModelEnd] events, for debugging.
 	CaptureReasoning bool
 
@@ -40,6 +43,15 @@ func (o *Observer) Flush() {
 	if idle != nil {
 		<-idle
 	}
+}
+
+func (r *run) enter(ctx context.Context, start Event) context.Context {
+	for _, o := range r.observers {
+		if o.Enter != nil {
+			ctx = o.Enter(ctx, start)
+		}
+	}
+	return ctx
 }
 
 func (o *Observer) notify(ctx context.Context, event Event) {

@@ -68,7 +68,9 @@ func (r *run) execute(history []Message) error {
 	if r.parent.call != nil {
 		start, end = DelegateStart, DelegateComplete
 	}
-	r.emit(r.event(start))
+	event := r.event(start)
+	r.ctx = r.enter(r.ctx, event)
+	r.emit(event)
 	err := r.begin(history)
 	if err == nil {
 		r.result.Stop, err = r.resume()
@@ -76,7 +78,7 @@ func (r *run) execute(history []Message) error {
 	if err == nil && r.result.Stop == "" {
 		r.result.Stop, err = r.loop()
 	}
-	event := r.event(end)
+	event = r.event(end)
 	if event.Result = r.finish(err); !isSuspension(err) {
 		event.Err = err
 	}
@@ -107,7 +109,7 @@ func (r *run) begin(history []Message) error {
 
 // loop alternates model calls and tool calls until there is an answer.
 func (r *run) loop() (Stop, error) {
-	var next turn
+	var next nextCall
 	for {
 		limit, err := r.meter.takeStep()
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/internal/traceparent"
 	"github.com/deputy/deputy/journal"
 )
 
@@ -23,6 +24,9 @@ type Turn struct {
 	// Usage is what each agent has spent so far.
 	Usage map[string]Usage `json:"usage,omitempty"`
 
+	// Traceparent continues its trace in the tools that it calls.
+	Traceparent string `json:"traceparent,omitzero"`
+
 	// History is the conversation that the turn answers. It and the rest stay in this process.
 	History    []Message     `json:"-"`
 	Middleware []*Middleware `json:"-"`
@@ -37,6 +41,7 @@ func TurnOf(ctx context.Context) Turn {
 		turn = *f.turn
 	}
 	turn.Caller, turn.Contexts, turn.Middleware = journal.ScopeOf(ctx), f.contexts, f.middleware
+	turn.Traceparent = traceparent.Of(ctx)
 	if r := f.run; r != nil {
 		turn.Contexts, turn.History, turn.Observers = slices.Concat(r.root.parent.contexts, f.contexts), r.root.given, r.observers
 	}
@@ -51,6 +56,9 @@ func TurnOf(ctx context.Context) Turn {
 func WithTurn(ctx context.Context, turn Turn) context.Context {
 	if turn.Caller != (journal.Scope{}) {
 		ctx = journal.WithScope(ctx, turn.Caller)
+	}
+	if turn.Traceparent != "" {
+		ctx = traceparent.With(ctx, turn.Traceparent)
 	}
 	return frame{turn: &turn, meter: newTurnMeter(turn), contexts: turn.Contexts, middleware: turn.Middleware}.in(ctx)
 }

@@ -146,12 +146,28 @@ func LoadConfig(path string) (Config, error) {
 	for i := range config.ToolFiles {
 		paths = append(paths, &config.ToolFiles[i].File)
 	}
-	for _, p := range paths {
+	resolve := func(p *string) {
 		if *p != "" && !filepath.IsAbs(*p) {
 			*p = filepath.Join(filepath.Dir(path), *p)
 		}
 	}
+	for _, p := range paths {
+		resolve(p)
+	}
+	eachTokenFile(&config.Model, resolve)
+	eachTokenFile(&config.Planner.Model, resolve)
 	return config, nil
+}
+
+func eachTokenFile(model *models.Config, visit func(*string)) {
+	visit(&model.TokenFile)
+	for i := range model.Fallback {
+		eachTokenFile(&model.Fallback[i], visit)
+	}
+	for task, route := range model.Routes {
+		eachTokenFile(&route, visit)
+		model.Routes[task] = route
+	}
 }
 
 var unknownField = regexp.MustCompile(`field (.+?) not found in type [\w.]+`)
