@@ -47,43 +47,51 @@ linters:
             - github.com/deputy/deputy/runtime
           deny: *lower-floors-only
         floor-2:
-          files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/internal/ledger/**", "**/models/**", "**/langchain/**", "!$test"]
+          list-mode: lax
+          files: ["**/approval/*.go", "**/internal/ledger/**", "!**/examples/**", "!$test"]
+          allow:
+            - github.com/deputy/deputy/internal
+            - github.com/deputy/deputy/journal
+            - github.com/deputy/deputy/runtime
+          deny: *lower-floors-only
+        floor-3:
+          files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
           deny:
             - pkg: github.com/deputy/deputy/agents
             - pkg: github.com/deputy/deputy/service
             - pkg: github.com/deputy/deputy/server
             - pkg: github.com/deputy/deputy/devtools
-        bus-on-floor-2:
+        bus-on-floor-3:
           files: ["**/plans/**", "**/memory/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
           deny: [{pkg: github.com/deputy/deputy/bus}]
-        plans-on-floor-2:
+        plans-on-floor-3:
           files: ["**/bus/**", "**/memory/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
           deny: [{pkg: github.com/deputy/deputy/plans}]
-        memory-on-floor-2:
+        memory-on-floor-3:
           files: ["**/bus/**", "**/plans/**", "**/tools/**", "**/models/**", "**/langchain/**", "!$test"]
           deny: [{pkg: github.com/deputy/deputy/memory}]
-        tools-on-floor-2:
+        tools-on-floor-3:
           files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/models/**", "**/langchain/**", "!$test"]
           deny: [{pkg: github.com/deputy/deputy/tools}]
-        models-on-floor-2:
+        models-on-floor-3:
           files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/langchain/**", "!$test"]
           deny: [{pkg: github.com/deputy/deputy/models}]
-        langchain-on-floor-2:
+        langchain-on-floor-3:
           files: ["**/bus/**", "**/plans/**", "**/memory/**", "**/tools/**", "**/models/**", "!$test"]
           deny: [{pkg: github.com/deputy/deputy/langchain}]
-        floor-3:
+        floor-4:
           files: ["**/agents/planner/**", "!$test"]
           deny:
             - pkg: github.com/deputy/deputy/agents/root
             - pkg: github.com/deputy/deputy/agents/executor
-        floor-4:
+        floor-5:
           files: ["**/agents/**", "!$test"]
           deny:
             - pkg: github.com/deputy/deputy/service
             - pkg: github.com/deputy/deputy/server
             - pkg: github.com/deputy/deputy/devtools
             - pkg: github.com/deputy/deputy/bus
-        floor-5:
+        floor-6:
           files: ["**/service/**", "!$test"]
           deny:
             - pkg: github.com/deputy/deputy/server
