@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -24,15 +25,18 @@ type rig struct {
 	dir, url    string
 	environment []string
 	client      *http.Client
+	config      string
+	pid         int
 	// stop ends the server, and returns its peak resident memory in bytes.
 	stop func() int64
 }
 
 // setup says how a rig differs from the defaults.
 type setup struct {
-	crowd  int  // see mock
-	window int  // the model's context window
-	tool   bool // whether there is a tool, "work"
+	crowd     int  // see mock
+	window    int  // the model's context window
+	tool      bool // whether there is a tool, "work"
+	retention time.Duration
 }
 
 // withRig runs work on a fresh store.
@@ -60,20 +64,34 @@ func withRig(ctx context.Context, s setup, work func(*rig) error) error {
 	if s.tool {
 		config += fmt.Sprintf("tools: [{name: work, url: %q}]\n", sink.URL)
 	}
-	path := filepath.Join(dir, "deputy.yaml")
-	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
+	r := &rig{
+		ctx: ctx, dir: dir, config: config, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}},
+		environment: []string{"DEPUTY_CONFIG=" + filepath.Join(dir, configFile), "OTEL_EXPORTER_OTLP_ENDPOINT=" + sink.URL},
+	}
+	if err := r.serve(s.retention); err != nil {
 		return err
 	}
-	r := &rig{
-		ctx: ctx, dir: dir, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}},
-		environment: []string{"DEPUTY_CONFIG=" + path, "OTEL_EXPORTER_OTLP_ENDPOINT=" + sink.URL},
+	defer func() { r.stop() }()
+	return work(r)
+}
+
+const configFile = "deputy.yaml"
+
+// serve starts the server, which must not be running.
+func (r *rig) serve(retention time.Duration) (err error) {
+	config := r.config
+	if retention > 0 {
+		config += fmt.Sprintf("retention: %v\n", retention)
+	}
+	if err := os.WriteFile(filepath.Join(r.dir, configFile), []byte(config), 0o600); err != nil {
+		return err
 	}
 	server := r.command("serve", "--listen", "127.0.0.1:0")
 	var stop func()
 	if r.url, stop, err = start(server, server.StderrPipe); err != nil {
 		return err
 	}
-	defer stop()
+	r.pid = server.Process.Pid
 	r.stop = func() int64 {
 		stop()
 		peak := server.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
@@ -82,7 +100,7 @@ func withRig(ctx context.Context, s setup, work func(*rig) error) error {
 		}
 		return peak
 	}
-	return work(r)
+	return nil
 }
 
 // start runs a server whose first line ends with its URL.

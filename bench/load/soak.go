@@ -11,11 +11,11 @@ import (
 
 // soak mixes plan turns, stored conversations, executions, edits and dashboard pages, from ever new users.
 func soak(ctx context.Context) error {
-	return withRig(ctx, setup{window: ordinaryWindow, tool: true}, func(r *rig) error {
+	return withRig(ctx, setup{window: ordinaryWindow, tool: true, retention: *retention}, func(r *rig) error {
 		var requests sync.WaitGroup
 		var failed atomic.Int64
 		slots := make(chan struct{}, 256)
-		fmt.Println("| After | Requests | Failed | RSS | Heap | Goroutines | Open files | Events dropped |\n|---|---|---|---|---|---|---|---|")
+		fmt.Println("| After | Requests | Failed | RSS | Heap | Goroutines | Open files | Events dropped | Store | CPU |\n|---|---|---|---|---|---|---|---|---|---|")
 		began, ticks, total := time.Now(), time.Tick(time.Second/time.Duration(*rate)), int(duration.Seconds())**rate
 		for i := 1; i <= total && ctx.Err() == nil; i++ {
 			<-ticks
@@ -36,8 +36,8 @@ func soak(ctx context.Context) error {
 			}
 			// The collector aims at twice the live heap, so this figure does not swing with its cycles.
 			heap := m["go_memstats_next_gc_bytes"] / 2
-			fmt.Printf("| %v | %d | %d | %.0f MiB | %.0f MiB | %.0f | %.0f | %.0f |\n", time.Since(began).Round(time.Second), i, failed.Load(),
-				m[residentBytes]/mebibyte, heap/mebibyte, m["go_goroutines"], m["process_open_fds"], m[droppedEvents])
+			fmt.Printf("| %v | %d | %d | %.0f MiB | %.0f MiB | %.0f | %.0f | %.0f | %d MiB | %.0f s |\n", time.Since(began).Round(time.Second), i, failed.Load(),
+				m[residentBytes]/mebibyte, heap/mebibyte, m["go_goroutines"], m["process_open_fds"], m[droppedEvents], r.storeBytes()/mebibyte, m[cpuSeconds])
 		}
 		if requests.Wait(); failed.Load() > 0 {
 			return fmt.Errorf("%d requests failed", failed.Load())
