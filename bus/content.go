@@ -28,11 +28,11 @@ const (
 
 // planEvent is the stored form of a plan's record, taken apart.
 type planEvent struct {
-	Envelope   jsontext.Value `json:",inline"`
+	Envelope   jsontext.Value `json:",embed"`
 	Format     int            `json:"format"`
 	ContentSeq uint64         `json:"contentseq,omitzero"`
 	Data       struct {
-		Rest    jsontext.Value `json:",inline"`
+		Rest    jsontext.Value `json:",embed"`
 		Content jsontext.Value `json:"content,omitzero"`
 	} `json:"data"`
 }

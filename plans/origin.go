@@ -62,9 +62,12 @@ func (o Origin) fingerprint() fingerprint {
 	return f
 }
 
-// isNewest reports whether turn is the newest turn of f, as the user wrote it or as the client sent it.
-func (f fingerprint) isNewest(turn string) bool {
-	opening, closing := ends(linesOf(turn), linesKept)
+// isAt reports whether one of the turns is the newest turn of f, as the user wrote it or as the client sent it.
+func (f fingerprint) isAt(turns []string, at int) bool {
+	if at == len(turns)-1 { // its ends may be the same decoration
+		return strings.Contains(f.Newest, digest(turns[at]))
+	}
+	opening, closing := ends(linesOf(turns[at]), linesKept)
 	return strings.Contains(f.Newest, opening) || strings.Contains(f.Newest, closing)
 }
 
@@ -94,7 +97,7 @@ func (o Origin) compare(f fingerprint) relation {
 	// The newest turn of f is where it was, or nearer the start by as many as were dropped.
 	for at := min(f.Turns, len(turns)) - 1; at >= 0; at-- {
 		shared := min(at, len(earlier))
-		if slices.Equal(now[at-shared:at], earlier[len(earlier)-shared:]) && f.isNewest(turns[at]) {
+		if slices.Equal(now[at-shared:at], earlier[len(earlier)-shared:]) && f.isAt(turns, at) {
 			if at == len(turns)-1 {
 				return edited // it is being answered again
 			}
@@ -109,7 +112,7 @@ func (o Origin) compare(f fingerprint) relation {
 
 // overlaps looks for a turn of f in its old place, or for two in a row. One alone may be a mere "yes".
 func (f fingerprint) overlaps(turns, now, earlier []string) bool {
-	if len(now) > 0 && now[0] == f.First || f.Turns <= len(turns) && f.isNewest(turns[f.Turns-1]) {
+	if len(now) > 0 && now[0] == f.First || f.Turns <= len(turns) && f.isAt(turns, f.Turns-1) {
 		return true
 	}
 	for i := 1; i < len(earlier); i++ {
