@@ -58,8 +58,11 @@ paths:
       summary: Delete a plan and its revisions from view.
       parameters:
         - {$ref: "#/components/parameters/IfMatch"}
-        - {name: erase, in: query, description: Destroy its records and free their space. This works on a deleted plan and a full store too., schema: {type: boolean}}
+        - {name: erase, in: query, description: Destroy its records and the traces that can quote it. This works on a deleted plan and a full store too., schema: {type: boolean}}
       responses:
+        "200":
+          description: It is erased, and its text may be left in other things.
+          content: {application/json: {schema: {type: object, required: [left], properties: {left: {type: array, items: {type: string}}}}}}
         "204": {description: Deleted.}
         default: {$ref: "#/components/responses/Error"}
   /api/plans/{id}/revisions:
@@ -343,7 +346,7 @@ paths:
       operationId: eraseConversation
       summary: Destroy a conversation with its plans, memory, executions and traces.
       responses: &erased
-        "204": {description: "It is erased. If nothing was stored, the answer is 404."}
+        "204": {description: "It is erased. If nothing was stored, the answer is 404. If only a guest's part of a conversation was in reach, it is 409."}
         default: {$ref: "#/components/responses/Error"}
   /api/users/{id}:
     parameters: *conversation

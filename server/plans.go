@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/plans"
+	"github.com/deputy/deputy/service"
 )
 
 // writePlan tags the reply with the revision, which unlike the version also rises with metadata.
@@ -99,7 +101,9 @@ func (s server) deletePlan(w http.ResponseWriter, r *http.Request) error {
 	default:
 		err = &statusError{http.StatusBadRequest, "invalid_request", "erase is true or false, and does not go with If-Match"}
 	}
-	if err != nil {
+	if remains, erased := errors.AsType[*service.Remains](err); erased {
+		return writeJSON(w, http.StatusOK, remains)
+	} else if err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -33,12 +34,20 @@ func (c Config) bot() claim {
 	return claim{c.Name, source}
 }
 
-// take claims a folder, unless another bot has. A zero claim only checks.
-func (c claim) take(dir, namespace string) error {
-	path := filepath.Join(dir, cmp.Or(namespace, "deputy")+".bot")
-	if filepath.Dir(path) != filepath.Clean(dir) {
-		return nil // no such namespace is valid, as the bus will say
-	} else if err := os.MkdirAll(dir, 0o700); err != nil {
+// claimStore claims the default folder, if that is where the store is, unless another bot has. A zero claim only checks.
+func (c Config) claimStore() error {
+	if c.Data != "" || c.NATS.URL != "" {
+		return nil
+	}
+	dir, err := stateDir()
+	if err != nil {
+		return err
+	}
+	return c.bot().take(dir, filepath.Join(dir, url.PathEscape(cmp.Or(c.NATS.Namespace, "deputy"))+".bot"))
+}
+
+func (c claim) take(dir, path string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("create the data directory: %w", err)
 	}
 	lock := flock.New(filepath.Join(dir, "bot.lock"))

@@ -13,22 +13,18 @@ import (
 // Remains is the error of an erasure that is done, but has left copies in things that it does not cover. Left names them.
 type Remains = erasure.Remains
 
-func (s *Service) newEraser() *erasure.Eraser {
-	return &erasure.Eraser{
-		Bus: s.bus, Recorder: s.recorder, Plans: s.plans, Executor: s.executor, Conversations: s.conversations,
-		Evict: s.admission.Evict, Memory: s.notes != nil,
-	}
-}
-
 // Erase destroys all that is stored of the context's conversation or, if it names only a user, of that user: messages,
 // plans, memory, executions, recorded calls and traces, also from before they signed in. Their running turns and
 // executions are stopped first. If nothing was stored, it is [journal.ErrNotFound]; see also [Remains].
-func (s *Service) Erase(ctx context.Context) error { return s.newEraser().Erase(ctx) }
+func (s *Service) Erase(ctx context.Context) error { return s.eraser.Erase(ctx) }
+
+// Erase is [plans.Store.Erase] that also takes the traces that can quote the plan. See [Remains] for other copies.
+func (p Plans) Erase(ctx context.Context, id string) error { return p.eraser.ErasePlan(ctx, id) }
 
 // Expire erases, in every tenant, each conversation in which nothing has happened since cutoff, and each thing outside a
 // conversation that has not changed since then. It spares what waits for a person, and an active user's notes and named plans.
 func (s *Service) Expire(ctx context.Context, cutoff time.Time) error {
-	return s.newEraser().Expire(ctx, cutoff)
+	return s.eraser.Expire(ctx, cutoff)
 }
 
 // Age is a length of time that a config file gives in days, as "30d", or as a [time.Duration].

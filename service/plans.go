@@ -9,6 +9,7 @@ import (
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/plans"
+	"github.com/deputy/deputy/service/internal/erasure"
 )
 
 // awaitingCursor marks the cursor of a page that ended among the plans of executions.
@@ -18,6 +19,7 @@ const awaitingCursor = "x"
 type Plans struct {
 	*plans.Store
 	executions *executor.Executor
+	eraser     *erasure.Eraser
 }
 
 // orElse tries the executions for a plan that the store does not have.

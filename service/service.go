@@ -23,6 +23,7 @@ import (
 	"github.com/deputy/deputy/service/internal/access"
 	"github.com/deputy/deputy/service/internal/catalog"
 	"github.com/deputy/deputy/service/internal/chat"
+	"github.com/deputy/deputy/service/internal/erasure"
 	"github.com/deputy/deputy/service/traces"
 )
 
@@ -40,6 +41,9 @@ type Service struct {
 	catalog   *catalog.Catalog
 	executor  *executor.Executor
 	approvals approval.Inbox
+	eraser    *erasure.Eraser
+	// mayServe fails if the store is another bot's.
+	mayServe func() error
 
 	bot           chat.Bot
 	conversations *memory.Conversations
@@ -80,6 +84,9 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	}
 	if err == nil {
 		err = s.assemble(agents)
+	}
+	if err == nil {
+		err = s.openUpkeep(config)
 	}
 	if err != nil {
 		s.Close()
@@ -127,7 +134,7 @@ func (s *Service) Close() error {
 func (s *Service) Bus() *bus.Bus { return s.bus }
 
 // Plans returns the plan documents.
-func (s *Service) Plans() Plans { return Plans{s.plans, s.executor} }
+func (s *Service) Plans() Plans { return Plans{s.plans, s.executor, s.eraser} }
 
 // Approvals returns all that waits for a person.
 func (s *Service) Approvals() approval.Inbox { return s.approvals }
@@ -142,6 +149,9 @@ func (s *Service) Logger() *slog.Logger { return s.logger }
 // A process that does not call it runs only the executions that it starts, and answers no stored conversation.
 func (s *Service) Work(ctx context.Context) error {
 	defer s.stop()
+	if err := s.beginWork(ctx); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.executor.Work(ctx) })
 	if s.root != nil {

@@ -51,10 +51,10 @@ func openBus(ctx context.Context, config Config) (*bus.Bus, error) {
 		if store.Dir, err = stateDir(); err != nil {
 			return nil, fmt.Errorf("find the state folder: %w: pass --data DIR", err)
 		}
-		if bot := config.bot(); bot != (claim{}) {
-			if err := bot.take(store.Dir, n.Namespace); err != nil {
-				return nil, err
-			}
+	}
+	if config.bot() != (claim{}) {
+		if err := config.claimStore(); err != nil {
+			return nil, err
 		}
 	}
 	if n.Listen != "" {
@@ -82,29 +82,20 @@ func (c Config) StoreOnly() Config {
 	return Config{Name: c.Name, path: c.path, Data: c.Data, NATS: c.NATS, Traces: c.Traces, Go: Extensions{Logger: c.Go.Logger}}
 }
 
-// upkeep is the part of a service that looks after the store.
-type upkeep struct {
-	eraser *erasure.Eraser
-	// mayServe fails if the store is another bot's.
-	mayServe func() error
-}
-
-// newUpkeep needs the rest of the service to be open.
-func (s *Service) newUpkeep(config Config) (upkeep, error) {
+// openUpkeep needs the rest of the service to be open.
+func (s *Service) openUpkeep(config Config) error {
 	s.addHealthCheck("store", func(context.Context) bool { return !s.bus.Full() })
-	u := upkeep{eraser: s.newEraser(), mayServe: func() error {
-		dir, err := stateDir()
-		if err != nil || config.Data != "" || config.NATS.URL != "" {
-			return nil //nolint:nilerr // the store is elsewhere
-		}
-		return config.bot().take(dir, config.NATS.Namespace)
-	}}
-	return u, u.eraser.Watch()
+	s.mayServe = config.claimStore
+	s.eraser = &erasure.Eraser{
+		Bus: s.bus, Recorder: s.recorder, Plans: s.plans, Executor: s.executor, Conversations: s.conversations,
+		Approvals: s.approvals, Evict: s.admission.Evict, Memory: s.notes != nil,
+	}
+	return s.eraser.Watch()
 }
 
 // beginWork does what only a process that serves may do. A command that is run without the server's config must not change the caps.
-func (s *Service) beginWork(ctx context.Context, u upkeep) error {
-	if err := u.mayServe(); err != nil {
+func (s *Service) beginWork(ctx context.Context) error {
+	if err := s.mayServe(); err != nil {
 		return err
 	}
 	if err := s.bus.CapTraces(ctx); err != nil && ctx.Err() == nil {

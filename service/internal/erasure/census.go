@@ -30,10 +30,8 @@ type unit struct {
 	changed time.Time
 	streams []string
 	// named is set on a plan that has a name. It is read without being changed, as notes are.
-	named bool
-
-	executions   []string
-	pendingPlans []journal.Key
+	named      bool
+	unfinished int // executions
 }
 
 func newCensus(b *bus.Bus, cutoff time.Time) *census {
@@ -55,16 +53,11 @@ func (c *census) catchUp(ctx context.Context) error {
 	return err
 }
 
-// unitOf returns the pattern of the unit that a key of this owner belongs to.
-func unitOf(key journal.Key, owner journal.Scope) journal.Key {
-	if whole := owner.Owned(""); owner.Conversation != "" && whole.Matches(key) {
-		return whole
-	}
-	return key
-}
-
 func (c *census) add(record journal.Record) {
-	key, pattern := record.Key, unitOf(record.Key, record.Scope)
+	key, pattern := record.Key, record.Key
+	if whole := record.Scope.Owned(""); record.Scope.Conversation != "" && whole.Matches(key) {
+		pattern = whole
+	}
 	u := c.units[pattern]
 	if u == nil {
 		u = &unit{pattern: pattern, owner: record.Scope}
@@ -80,18 +73,15 @@ func (c *census) add(record journal.Record) {
 		c.active[key.User], c.active[key.Tenant] = true, true
 	}
 	switch {
-	case key.Stream == executor.Stream && record.Position == 1:
-		u.executions = append(u.executions, key.ID())
-	case key.Stream == plans.Stream:
-		var plan struct {
-			Name     string         `json:"name"`
-			Metadata plans.Metadata `json:"metadata"`
-		}
-		_ = record.Decode(&plan) // one that cannot be read is not in use
-		u.named, u.pendingPlans = pattern == key && plan.Name != "", slices.DeleteFunc(u.pendingPlans, key.Matches)
-		if plan.Metadata.Text(plans.ApprovalKey) == plans.Pending {
-			u.pendingPlans = append(u.pendingPlans, key)
-		}
+	case record.Kind == executor.KindCreated:
+		u.unfinished++
+	case record.Kind == executor.KindFinished:
+		u.unfinished--
+	case record.Kind == plans.Created && pattern == key:
+		var plan plans.Plan
+		u.named = record.Decode(&plan) == nil && plan.Name != ""
+	case record.Kind == plans.Deleted:
+		u.named = false
 	}
 }
 

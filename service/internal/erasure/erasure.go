@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/deputy/deputy/agents/executor"
+	"github.com/deputy/deputy/approval"
 	"github.com/deputy/deputy/bus"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
@@ -27,6 +28,7 @@ type Eraser struct {
 	Plans         *plans.Store
 	Executor      *executor.Executor
 	Conversations *memory.Conversations
+	Approvals     approval.Inbox
 	// Evict cancels this process's turns that a pattern covers, and waits for them until ctx ends.
 	Evict func(ctx context.Context, pattern journal.Key)
 	// Memory says that each user's prompts quote their other conversations.

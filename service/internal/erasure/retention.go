@@ -22,7 +22,7 @@ func (e *Eraser) Expire(ctx context.Context, cutoff time.Time) error {
 	idle := slices.DeleteFunc(slices.Collect(maps.Values(c.units)), func(u *unit) bool { return len(c.expired(u)) == 0 })
 	// In this order a batch lies in few files.
 	slices.SortFunc(idle, func(a, b *unit) int { return a.changed.Compare(b.changed) })
-	idle, err := e.spareWaiting(ctx, idle)
+	idle, err := e.spareWaiting(ctx, c, idle)
 	for size := 16; err == nil && len(idle) > 0; {
 		if err := c.catchUp(ctx); err != nil { // a customer may have come back meanwhile
 			return err

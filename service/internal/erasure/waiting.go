@@ -2,7 +2,6 @@ package erasure
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/deputy/deputy/agents/executor"
@@ -11,51 +10,52 @@ import (
 	"github.com/deputy/deputy/memory"
 )
 
-// spareWaiting leaves out the units in which something waits for a person.
-func (e *Eraser) spareWaiting(ctx context.Context, units []*unit) ([]*unit, error) {
-	waiting, tenants := map[journal.Scope]bool{}, map[string]bool{}
-	var rest []*unit
-	for _, u := range units {
+// spareWaiting leaves out the units in which something is unfinished, or waits for a person.
+func (e *Eraser) spareWaiting(ctx context.Context, c *census, idle []*unit) ([]*unit, error) {
+	if len(idle) == 0 {
+		return nil, nil
+	}
+	keys, err := e.Approvals.Waiting(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, u := range c.units {
+		if u.unfinished > 0 {
+			keys = append(keys, u.pattern)
+		}
+	}
+	waiting, tenants := map[journal.Key]bool{}, map[string]bool{}
+	for _, key := range keys {
+		scope := journal.Key{Tenant: key.Tenant, User: key.User, Conversation: key.Conversation}
+		if waiting[key], waiting[scope] = true, true; key.Stream == executor.Stream {
+			// Outside a conversation, the record of an execution's calls is a unit of its own. Without it they could be made again.
+			scope.Stream = ledger.Stream
+			waiting[scope] = true
+		}
+	}
+	for _, u := range idle {
 		if slices.Contains(u.streams, memory.ConversationStream) && !tenants[u.owner.Tenant] {
 			tenants[u.owner.Tenant] = true
 			if err := e.handOffs(ctx, u.owner.Tenant, waiting); err != nil {
 				return nil, err
 			}
 		}
-		if open, err := e.hasOpenExecution(ctx, u); err != nil {
-			return nil, err
-		} else if open {
-			waiting[u.owner] = true
-		} else if len(u.pendingPlans) == 0 {
-			rest = append(rest, u)
-		}
 	}
-	// Outside a conversation, the record of an execution's calls is a unit of its own. Without it they could be made again.
-	return slices.DeleteFunc(rest, func(u *unit) bool {
-		return waiting[u.owner] && (u.pattern.Stream == "" || u.pattern.Stream == ledger.Stream)
+	return slices.DeleteFunc(idle, func(u *unit) bool {
+		siblings := u.pattern
+		siblings.Name = ""
+		return waiting[u.pattern] || waiting[siblings]
 	}), nil
 }
 
-func (e *Eraser) hasOpenExecution(ctx context.Context, u *unit) (bool, error) {
-	for _, id := range u.executions {
-		x, err := e.Executor.Get(journal.WithScope(ctx, u.owner), id)
-		if errors.Is(err, journal.ErrUnavailable) || ctx.Err() != nil {
-			return false, err
-		} else if err == nil && (!x.Finished() || slices.ContainsFunc(x.Steps, func(s executor.Step) bool { return s.Status == executor.StepUnknown })) {
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
 // handOffs adds the tenant's conversations that the bot has left to staff, and that none of them has taken.
-func (e *Eraser) handOffs(ctx context.Context, tenant string, waiting map[journal.Scope]bool) error {
+func (e *Eraser) handOffs(ctx context.Context, tenant string, waiting map[journal.Key]bool) error {
 	ctx = journal.WithScope(ctx, journal.Scope{Tenant: tenant, Operator: true})
 	for query := (memory.Query{Paused: true}); ; {
 		page, err := e.Conversations.List(ctx, query)
 		for _, c := range page.Conversations {
 			if c.Takeover != nil && c.Takeover.By == memory.ByBot {
-				waiting[journal.Scope{Tenant: tenant, User: c.User, Conversation: c.ID}] = true
+				waiting[journal.Scope{Tenant: tenant, User: c.User, Conversation: c.ID}.Owned("")] = true
 			}
 		}
 		if query.Cursor = page.Next; err != nil || page.Next == "" {
