@@ -256,7 +256,7 @@ func TestE2EAnOutageDoesNotHoldUpTheFirstTurn(t *testing.T) {
 func TestE2EAHandOffWaitsOnTheOverviewUntilItIsGivenBack(t *testing.T) {
 	config := filepath.Join(t.TempDir(), "deputy.yaml")
 	want.NoError(t, os.WriteFile(config, []byte("support: {hand_off: true}\n"), 0o600))
-	model := script.New(t, script.Call("hand_off", `{"summary":`+strconv.Quote(hostile)+`}`))
+	model := script.New(t, script.Call("hand_off", `{"summary":`+strconv.Quote(hostile)+`}`), script.Say("I will help you myself."))
 	server, b := serve(t, append(modelFlags(t, model), "--config", config)...), newBrowser(t)
 	b.watch(server.url)
 
@@ -269,5 +269,6 @@ func TestE2EAHandOffWaitsOnTheOverviewUntilItIsGivenBack(t *testing.T) {
 	b.see("#connection", "Live")
 	b.press("#resume", "\r")
 	b.see("#state", "with the bot")
+	b.see(".log", "I will help you myself.")
 	want.Equal(t, "what ran", b.eval("window.attacked"), "undefined")
 }

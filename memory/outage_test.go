@@ -201,7 +201,7 @@ type paced struct {
 }
 
 func (paced) Info(context.Context) runtime.ModelInfo {
-	return runtime.ModelInfo{Thinking: runtime.ThinkingHidden}
+	return runtime.ModelInfo{}
 }
 
 func (m paced) Generate(_ context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
@@ -314,5 +314,28 @@ func TestAnAttendingProcessReportsAnOutageAtOnce(t *testing.T) {
 			want.Equal(t, "handed off after", fmt.Sprint(outcome.HandedOff, p.failed), "true 1")
 			return err
 		}))
+	})
+}
+
+func TestAConversationThatAnOutageOncePausedIsAnsweredWhenGivenBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config, ctx := downFor(0).config(), as(t, "ann", "c")
+		c, _ := process(t, config)
+		key := journal.ScopeOf(ctx).Key(memory.ConversationStream, "")
+		key.Name = journal.Hash(key.Tenant, "c")
+		for _, stored := range [][2]string{
+			{"message:received", `{"message":{"role":"user","content":"a"}}`},
+			{"message:replied", `{"saw":1,"text":"Sorry.","messages":[{"role":"assistant","content":"Sorry."}],"handOff":{"by":"bot","failed":true}}`},
+			{"message:received", `{"message":{"role":"user","content":"b"}}`},
+		} {
+			_, err := journal.Update(ctx, config.Queue, key, func(journal.Record) (journal.Record, error) {
+				return journal.Record{Kind: stored[0], Data: []byte(stored[1])}, nil
+			})
+			want.NoError(t, err)
+		}
+		want.Equal(t, "in the queue for staff", len(list(t, c, memory.Query{Paused: true})), 1)
+		want.NoError(t, c.Resume(ctx))
+		pass(time.Minute)
+		want.Equal(t, "history", texts(ctx, t, c), "a|Sorry.|b|re: a+b")
 	})
 }

@@ -115,7 +115,7 @@ func (c *Conversations) Post(ctx context.Context, post Post) (receipt Receipt, e
 				data.Turn = nil
 			}
 			// Whatever made the bot fail may have passed, and no member of staff has come.
-			data.Resumes = v.takeover != nil && v.takeover.Failed && v.takeover.By == ByBot
+			data.Resumes = v.beforeHandOff != nil && v.takeover.Failed && v.takeover.By == ByBot
 			return newWake(kind, data)
 		}
 		return journal.NewRecord(kind, data)

@@ -183,18 +183,16 @@ func (v *view) send(outgoing Outgoing) {
 func (v *view) deliver(_ journal.Record, d delivered) {
 	v.undelivered = nil
 	at := slices.IndexFunc(v.outbox, func(o Outgoing) bool { return o.ID == d.ID })
-	if at >= 0 && d.Part > 0 {
-		if text := v.outbox[at].Text; d.Part < len(text) && strings.TrimSpace(text[d.Part:]) != "" {
-			v.outbox[at].Text = text[d.Part:]
-			return
-		}
+	if at < 0 {
+		return // withheld meanwhile
 	}
-	if at < 0 && d.Part == 0 || at >= 0 && !v.outbox[at].notice && v.outbox[at].HandOff == nil {
+	sent := &v.outbox[at]
+	if sent.Text = sent.Text[min(d.Part, len(sent.Text)):]; d.Part > 0 && strings.TrimSpace(sent.Text) != "" {
+		return
+	} else if sent.HandOff == nil && !sent.notice {
 		v.spoke, v.withheld = max(v.spoke, d.Saw+1), false
 	}
-	if at >= 0 {
-		v.outbox = slices.Delete(v.outbox, at, at+1)
-	}
+	v.outbox = slices.Delete(v.outbox, at, at+1)
 }
 
 func (v *view) takeOver(record journal.Record, p paused) {

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
@@ -246,4 +247,26 @@ func TestStaffAreToldOfAHandOffThatTheModelOnlyClaims(t *testing.T) {
 	want.In(t, <-s.calls, "I have transferred you")
 	want.Equal(t, "hand-off", <-s.calls, `toggle_status {"status":"open"}`)
 	want.In(t, <-s.calls, "a person, please", `"private":true`)
+}
+
+func TestWhateverAChatwootMessageCarriesReachesTheModel(t *testing.T) {
+	s, model := startChatwoot(t)
+	model.Otherwise = script.Say("Seen.")
+	for i, test := range []struct{ attributes, attachment, text, want string }{
+		{attributes: `{"email":{"subject":"Cancel order 7","in_reply_to":null,"auto_reply":false},"cc_email":null}`, want: "Subject: Cancel order 7"},
+		{attributes: `{"email":{"subject":"Re: Order 8","in_reply_to":"a@example.com"}}`, text: "Where is it?", want: "Re: Order 8"},
+		{attributes: `{"in_reply_to":null,"referral":{"headline":"Spring sale"}}`, text: "This one", want: "Spring sale"},
+		{attachment: `{"file_type":"location","coordinates_lat":41.15,"coordinates_long":-8.61,"fallback_title":"Porto","data_url":null}`, want: "Porto 41.15, -8.61"},
+		{attachment: `{"file_type":"contact","fallback_title":"+351555","meta":{"firstName":"Rui"}}`, want: `+351555 "firstName":"Rui"`},
+		{attachment: `{"file_type":"audio","data_url":"https://desk.example/a.ogg","transcribed_text":"call me"}`, want: "call me"},
+		{attachment: `{"file_type":"file","data_url":"https://desk.example/blobs/x/invoice%207.pdf"}`, want: "invoice 7.pdf"},
+		{attachment: `{"file_type":"image","data_url":"https://desk.example/dent.jpg"}`, want: "https://desk.example/dent.jpg"},
+		{attachment: `{"file_type":"video","data_url":"https://desk.example/a.mp4"}`, want: "attachment (video)"},
+	} {
+		s.hook(withAttributes(cmp.Or(test.attributes, "null"), created(i+1, "pending", fromCustomer+`,"attachments":[`+test.attachment+`]`, test.text)))
+		want.In(t, <-s.calls, "Seen.")
+		messages := model.Requests()[i].Messages
+		last := messages[len(messages)-1]
+		want.In(t, fmt.Sprint(last.AsText(), last.Images), test.want)
+	}
 }

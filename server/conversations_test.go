@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -305,4 +306,29 @@ func TestTheContextsOfAStoredMessageReachEveryAgent(t *testing.T) {
 	want.NoError(t, err)
 	want.In(t, promptOf(model.Requests()[0]), "gold tier")
 	want.In(t, promptOf(model.Requests()[1]), "gold tier")
+}
+
+func TestAStoredMessageKeepsItsFilesAndItsSpeaker(t *testing.T) {
+	c, model := startScripted(t, service.Config{}, script.Say("Read."))
+	const file = `{"type":"file","file":{"filename":"order.txt","file_data":"data:text/plain;base64,dHdvIGhhdHM="}}`
+	c.working().do(postMessage, `{"name":"Rui","content":[`+file+`]}`).is(http.StatusOK)
+	want.In(t, model.Requests()[0].Messages[0].AsText(), "Rui", "two hats")
+	c.do(listMessages, "").is(http.StatusOK, "order.txt", `"name":"Rui"`)
+}
+
+func TestAProviderThatSendsOnlyHeadersGetsTheFallbackSent(t *testing.T) {
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			w.Header().Set("Content-Type", "text/event-stream")
+			want.Equal(t, "flush", http.NewResponseController(w).Flush(), nil)
+			<-r.Context().Done()
+		}
+	}))
+	t.Cleanup(provider.Close)
+	config := service.Config{Support: service.SupportConfig{FallbackMessage: "Back soon.", Patience: 50 * time.Millisecond}}
+	config.Model.Name, config.Model.BaseURL = "vllm/test", provider.URL
+	c := start(t, config).working()
+	c.say("hello").is(http.StatusOK, `"reply":"Back soon."`, `"delayed":true`)
+	c.do(listMessages, "").is(http.StatusOK, "sent nothing")
+	c.do("POST /api/conversations/c1/pause", "").is(http.StatusOK) // which ends the call
 }

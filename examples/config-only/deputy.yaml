@@ -12,7 +12,7 @@ contexts:
 memory: true
 support:
   hand_off: true
-  fallback_message: Sorry, I can't answer right now. A colleague will write to you within one working day.
+  fallback_message: Sorry, I can't answer right now. You will hear from us within one working day.
 retention: 90d
 data: ./data
 
