@@ -176,21 +176,22 @@ func TestOneTurnThatAlwaysFailsHoldsUpNoOther(t *testing.T) {
 
 func TestALongOutageIsBroughtToAHelpDesksStaff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var sent []string
+		sent := make(chan string, 9)
 		config := downFor(time.Hour).config()
 		config.Deliver = func(_ context.Context, o memory.Outgoing) error {
 			if o.HandOff != nil {
 				o.Text = o.HandOff.Summary
 			}
-			sent = append(sent, o.Text)
+			sent <- o.Text
 			return nil
 		}
 		c, _ := process(t, config)
 		post(as(t, "ann", "c"), t, c, memory.Post{Text: "a", Via: "desk"})
 		pass(14 * time.Minute)
-		want.Equal(t, "sent", strings.Join(sent, "|"), "Back soon.")
+		want.Equal(t, "sent", fmt.Sprint(len(sent), <-sent), "1Back soon.")
 		pass(time.Hour)
-		want.Equal(t, "sent", strings.Join(sent, "|"), "Back soon.|The bot could not answer: the model is unavailable|re: a")
+		want.Equal(t, "to staff", <-sent, "The bot could not answer: the model is unavailable")
+		want.Equal(t, "to the customer, and what is left", fmt.Sprint(<-sent, len(sent)), "re: a0")
 	})
 }
 

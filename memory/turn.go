@@ -143,6 +143,13 @@ func (j *job) attempt(ctx context.Context, turn Turn) (reply Reply, err error) {
 	defer watchers.Wait()
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	turn.Proceed = func() error {
+		if err := j.claim.Refresh(running); err != nil || !takenOver(j.claim.Records(), turn) {
+			return err
+		}
+		stop(ErrPaused)
+		return ErrPaused
+	}
 	waiting, interrupt := context.WithCancelCause(running)
 	defer interrupt(nil)
 	watchers.Go(func() {
@@ -166,13 +173,6 @@ func (j *job) attempt(ctx context.Context, turn Turn) (reply Reply, err error) {
 		defer j.retries.release()
 	}
 
-	turn.Proceed = func() error {
-		if err := j.claim.Refresh(running); err != nil || !takenOver(j.claim.Records(), turn) {
-			return err
-		}
-		stop(ErrPaused)
-		return ErrPaused
-	}
 	answering := runtime.WithMiddleware(turn.enter(running), &runtime.Middleware{Local: true, Model: silence.model, Tool: turn.tool})
 	if reply, err = j.config.Answer(answering, turn); errors.Is(context.Cause(running), ErrPaused) {
 		err = ErrPaused
