@@ -47,7 +47,7 @@ func (t Turn) enter(ctx context.Context) context.Context {
 		kept := slices.DeleteFunc(slices.Clone(turn.Contexts), func(old contexts.Context) bool {
 			return slices.ContainsFunc(carried.Contexts, func(c contexts.Context) bool { return c.Name == old.Name && (c.Name != "" || c.Text == old.Text) })
 		})
-		turn.Contexts, turn.Limits = append(kept, carried.Contexts...), cmp.Or(carried.Limits, turn.Limits)
+		turn.Contexts, turn.Limits = slices.Concat(kept, carried.Contexts), cmp.Or(carried.Limits, turn.Limits)
 	}
 	return runtime.WithTurn(ctx, turn)
 }
