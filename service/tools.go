@@ -28,8 +28,12 @@ func (s *Service) openCatalog(ctx context.Context, config Config) (*catalog.Cata
 	if config.Support.HandOff || config.Chatwoot != nil {
 		reserved = append(reserved, "hand_off")
 	}
-	return catalog.Open(ctx, catalog.Config{
+	opened, err := catalog.Open(ctx, catalog.Config{
 		Tools: config.Tools, Files: config.ToolFiles, Servers: config.MCPServers, Go: config.Go.Tools,
 		Reserved: reserved, Stub: config.stub, Logger: s.logger,
 	})
+	if err == nil {
+		s.addHealthCheck("mcp", opened.Healthy)
+	}
+	return opened, err
 }

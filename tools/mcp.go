@@ -59,6 +59,7 @@ type MCP struct {
 
 	server  MCPServer
 	listing atomic.Pointer[listing]
+	down    atomic.Bool
 
 	next atomic.Pointer[refresh] // not yet begun
 	// A caller waits for a refresh that is wanted. One that is hinted at can be put off.
@@ -117,6 +118,9 @@ func ConnectMCP(ctx context.Context, server MCPServer) (*MCP, error) {
 // While the server is down they stay on offer, and a call tells the model so.
 func (m *MCP) Toolset(context.Context) ([]runtime.Tool, error) { return m.listing.Load().tools, nil }
 
+// Up reports whether the server answered when it was last asked.
+func (m *MCP) Up() bool { return !m.down.Load() }
+
 // Close ends the connection, and the server if it was started by a Command.
 func (m *MCP) Close() {
 	m.stop()
@@ -140,7 +144,6 @@ func (m *MCP) refresh(ctx context.Context) (*session, error) {
 // supervise carries out each refresh.
 func (m *MCP) supervise(ctx context.Context, dial dialer) {
 	var current *session
-	down := false
 	retry := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: 15 * time.Second}
 	retry.Reset()
 	for m.await(ctx, retry) {
@@ -154,18 +157,24 @@ func (m *MCP) supervise(ctx context.Context, dial dialer) {
 			r.err = m.redact(r.err)
 			m.hinted.raise()
 		}
-		if was := down; ctx.Err() == nil && (m.server.Optional || m.listing.Load().tools != nil) {
-			if down = r.err != nil; down && !was {
-				m.server.Logger.Warn("an MCP server is down, and will be tried again", "server", m.server.Name, "error", r.err)
-			} else if was && !down {
-				m.server.Logger.Info("an MCP server is back", "server", m.server.Name)
-			}
+		if ctx.Err() == nil {
+			m.report(r.err)
 		}
 		r.session = current
 		close(r.done)
 	}
 	if current != nil {
 		current.close()
+	}
+}
+
+// report logs a change between up and down, unless [ConnectMCP] is about to return the error.
+func (m *MCP) report(err error) {
+	switch wasDown := m.down.Swap(err != nil); {
+	case err == nil && wasDown:
+		m.server.Logger.Info("an MCP server is back", "server", m.server.Name)
+	case err != nil && !wasDown && (m.server.Optional || m.listing.Load().tools != nil):
+		m.server.Logger.Warn("an MCP server is down, and will be tried again", "server", m.server.Name, "error", err)
 	}
 }
 

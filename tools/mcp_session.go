@@ -71,6 +71,12 @@ func (s *session) connect(dial dialer, changed func()) error {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			if sending, ok := ctx.Value(sendingKey{}).(func(mcp.Request) mcp.Request); ok {
 				request = sending(request)
+			} else if method == "subscriptions/listen" { // behind a proxy that buffers, this would hold up Connect for ever
+				s.running.Go(func() {
+					_, _ = next(ctx, method, request) // without it, changes are found by polling
+					changed()                         // what was announced before is lost
+				})
+				return new(mcp.SubscriptionsListenResult), nil
 			}
 			return next(ctx, method, request)
 		}

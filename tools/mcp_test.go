@@ -5,7 +5,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -90,6 +92,22 @@ func TestAnAnnouncedChangeIsFollowedWithNoCall(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestAProxyThatHoldsBackStreamsDelaysNothing(t *testing.T) {
+	for _, stateless := range []bool{false, true} {
+		server := mcp.NewServer(&mcp.Implementation{Name: "crm"}, nil)
+		addTool(server, "find", true, func() string { return "found" })
+		handler := handlerOf(server, stateless)
+		crm := connect(t, tools.MCPServer{Endpoint: listen(t, func(w http.ResponseWriter, r *http.Request) {
+			response, _ := handlerTransport(handler.ServeHTTP).RoundTrip(r)
+			maps.Copy(w.Header(), response.Header)
+			w.WriteHeader(response.StatusCode)
+			_, _ = io.Copy(w, response.Body) // the client may have gone
+		})})
+		result, err := crm.Tools[0].Invoke(t.Context(), nil)
+		want.Equal(t, "result", fmt.Sprint(result, err), "found<nil>")
 	}
 }
 

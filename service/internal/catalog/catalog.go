@@ -31,8 +31,9 @@ type Catalog struct {
 	http    []runtime.Tool
 	servers []*server
 
-	mu    sync.Mutex
-	tools []runtime.Tool
+	mu      sync.Mutex
+	tools   []runtime.Tool
+	leftOut error
 	// owners keeps a name for the server that had it first, so that an approved call never goes to another.
 	owners map[string]*server
 }
@@ -95,14 +96,25 @@ func (c *Catalog) connect(ctx context.Context) error {
 
 // Tools is a [runtime.Toolset] of the whole catalog as it is now. It never waits for a server, and never fails.
 func (c *Catalog) Tools(ctx context.Context) ([]runtime.Tool, error) {
+	tools, _ := c.current(ctx)
+	return tools, nil
+}
+
+// Healthy reports whether every MCP server is up, with all its tools on offer.
+func (c *Catalog) Healthy(ctx context.Context) bool {
+	_, complete := c.current(ctx)
+	return complete && !slices.ContainsFunc(c.servers, func(s *server) bool { return !s.Up() })
+}
+
+func (c *Catalog) current(ctx context.Context) (_ []runtime.Tool, complete bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.poll(ctx) {
-		if err := c.gather(); err != nil {
-			c.config.Logger.Error("tools were left out", "reason", err)
+		if c.leftOut = c.gather(); c.leftOut != nil {
+			c.config.Logger.Error("tools were left out", "reason", c.leftOut)
 		}
 	}
-	return slices.Clip(c.tools), nil
+	return slices.Clip(c.tools), c.leftOut == nil
 }
 
 // Empty reports whether there are no tools, and no server that might bring some.
