@@ -1,9 +1,6 @@
 package service
 
 import (
-	"context"
-
-	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/service/internal/access"
 	"github.com/deputy/deputy/service/internal/admission"
@@ -46,15 +43,10 @@ func (s *Service) Sessions() access.Sessions { return access.NewSessions(s.acces
 // IsLoopback reports whether a host, with or without a port, can only be this machine.
 func IsLoopback(address string) bool { return access.IsLoopback(address) }
 
-type turnLimits struct{ *admission.Controller }
+type turnLimits = *admission.Controller
 
-func newAdmission(limits LimitsConfig) (turnLimits, error) {
-	controller, err := admission.New(admission.Limits{
+func newAdmission(limits LimitsConfig) (*admission.Controller, error) {
+	return admission.New(admission.Limits{
 		RequestsPerMinute: limits.RequestsPerMinute, KeyRequestsPerMinute: limits.KeyRequestsPerMinute, ActiveTurns: limits.ActiveTurns,
 	})
-	return turnLimits{controller}, err
 }
-
-func (l turnLimits) check(ctx context.Context) error { return l.Check(ctx) }
-
-func (l turnLimits) evict(ctx context.Context, pattern journal.Key) { l.Evict(ctx, pattern) }

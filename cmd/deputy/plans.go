@@ -201,15 +201,24 @@ type (
 func (c *approvePlan) Run(ctx context.Context, term console) error { return c.record(ctx, term, true) }
 func (c *rejectPlan) Run(ctx context.Context, term console) error  { return c.record(ctx, term, false) }
 
+type deletion struct {
+	Deleted string   `json:"deleted"`
+	Left    []string `json:"left,omitempty"`
+}
+
 func (c *deletePlan) Run(ctx context.Context, term console) error {
 	return c.with(ctx, term, func(ctx context.Context, svc *service.Service, p plans.Plan) error {
 		remove := func(ctx context.Context, id string) error { return svc.Plans().Delete(ctx, id, 0) }
 		if c.Erase {
 			remove = svc.Plans().Erase
 		}
-		if err := remove(ctx, p.ID); err != nil {
+		result, text := deletion{Deleted: p.ID}, "Deleted."
+		err := remove(ctx, p.ID)
+		if remains, erased := errors.AsType[*service.Remains](err); erased {
+			result.Left, text = remains.Left, "Deleted: "+remains.Error()
+		} else if err != nil {
 			return err
 		}
-		return report(term, c.JSON, map[string]string{"deleted": p.ID}, "Deleted.")
+		return report(term, c.JSON, result, text)
 	})
 }
