@@ -16,6 +16,7 @@ func TestDataOfTheFirstFormatCarriesOn(t *testing.T) {
 	config := shop.config(t)
 	config.Memory, config.Keys = true, testKeys
 	c, model := startScripted(t, config, script.Say("Welcome back."))
+	model.Otherwise = script.Say("It is closed.") // the bot reports the execution, if the test lasts that long
 	_, err := c.service.Restore(t.Context(), "testdata/format1.backup")
 	want.NoError(t, err)
 	c = c.working()
