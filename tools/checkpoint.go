@@ -21,24 +21,27 @@ import (
 type checkpoint struct {
 	guards   []*Guard
 	approver Approver
-	armed    bool // the call on its way has been given a checkpoint
 }
 
 type checkpointKey struct{}
+
+// checkpointMark is among the middleware of a tool that has its checkpoint.
+var checkpointMark = new(runtime.Middleware)
 
 // behindCheckpoint returns a tool that leaves approval and limits to the real one. Unless it
 // waits, it returns as soon as its context ends, while an action that was sent goes on.
 func behindCheckpoint(tool runtime.Tool, waits bool) runtime.Tool {
 	outer := tool
+	outer.Middleware = append(slices.Clip(tool.Middleware), checkpointMark)
 	outer.Approval, outer.Timeout, outer.MaxResult, outer.Delegates = "", -1, journal.MaxRecordBytes, tool.Delegates || waits
 	outer.Call = func(ctx context.Context, arguments jsontext.Value) (string, error) {
 		c, _ := ctx.Value(checkpointKey{}).(checkpoint)
-		if c.armed = false; len(c.guards) == 0 {
+		if len(c.guards) == 0 {
 			return "", errors.New("not run: middleware has replaced the call's context")
 		}
 		scope := journal.ScopeOf(ctx)
 		scope.Operator = false
-		return c.pass(context.WithValue(journal.WithScope(ctx, scope), checkpointKey{}, c), tool, arguments)
+		return c.pass(journal.WithScope(ctx, scope), tool, arguments)
 	}
 	return outer
 }
@@ -48,12 +51,17 @@ type guarded struct {
 	Request
 	actor  ledger.Actor
 	ledger *ledger.Ledger // nil for a call that is not recorded
-	// planned is set for a step's own call, which no model makes.
-	planned bool
+	// planned is set for a step's own call, which no model makes, and numbered if its plan says which action it is.
+	planned, numbered bool
 }
 
 func (c checkpoint) pass(ctx context.Context, tool runtime.Tool, arguments jsontext.Value) (string, error) {
-	call := guarded{Request: Request{Tool: tool, Arguments: arguments, Action: ledger.ActionID(tool.Name, arguments, 0)}, actor: ledger.ActorOf(ctx)}
+	call := guarded{actor: ledger.ActorOf(ctx)}
+	plan := call.actor.Planned
+	if call.planned = plan.Tool == tool.Name; call.planned && call.actor.Final {
+		arguments = plan.Arguments
+	}
+	call.Request = Request{Tool: tool, Arguments: arguments, Approval: tool.Approval, Action: ledger.ActionID(tool.Name, arguments, 0)}
 	if call.actor.Ledger == nil {
 		call.actor.Ledger = c.guards[0].turnOf(ctx).ledger
 	}
@@ -61,31 +69,26 @@ func (c checkpoint) pass(ctx context.Context, tool runtime.Tool, arguments jsont
 		call.actor.Run = cmp.Or(call.actor.Run, runtime.RunID(ctx))
 	}
 	call.Tool.Approval = ""
-	if call.is(call.actor.Doing) { // a tool that invokes itself
-		return call.Tool.Run(ctx, arguments)
-	}
-	exact := call.is(call.actor.Planned)
-	if call.planned = call.actor.Planned.ID != ""; exact {
-		call.Action = call.actor.Planned.ID
-	} else if call.planned { // middleware has changed it, so its approval does not cover it
-		call.Action = journal.Hash(call.actor.Planned.ID, call.Action)
+	nested, exact := call.is(call.actor.Doing), call.is(plan)
+	switch {
+	case nested: // a tool that invokes its namesake is one action
+		call.Action = call.actor.Doing.ID
+	case exact:
+		call.Action, call.numbered = plan.ID, true
+	case call.planned && plan.ID != ledger.ActionID(plan.Tool, plan.Arguments, 0): // a repeat, which middleware has changed
+		call.Action, call.numbered = journal.Hash(plan.ID, call.Action), true
 	}
 
 	var denial error
-	for i, guard := range c.guards {
-		if i == 0 && exact && call.actor.Admitted {
-			continue
-		}
-		request, err := guard.Admit(ctx, tool, arguments)
-		if call.Approval = call.Approval.Raise(request.Approval); err != nil {
-			denial = err
-			break
-		}
+	if admitted := exact && call.actor.Admitted && len(c.guards) == 1; !admitted {
+		denial = call.admit(ctx, c.guards, tool)
 	}
 	if denial != nil && !call.planned {
 		return "", denial
-	} else if err := call.lookUp(ctx); err != nil {
-		return "", fmt.Errorf("%s: %w: %w", tool.Name, ledger.ErrNotRecorded, err)
+	} else if !nested {
+		if err := call.lookUp(ctx); err != nil {
+			return "", fmt.Errorf("%s: %w: %w", tool.Name, ledger.ErrNotRecorded, err)
+		}
 	}
 	switch granted := call.actor.Approved[call.Action]; {
 	case call.ledger != nil && call.ledger.Get(call.Action).Acted(): // it may have been sent, so its record decides
@@ -95,6 +98,17 @@ func (c checkpoint) pass(ctx context.Context, tool runtime.Tool, arguments jsont
 		return call.ask(ctx, c.approver)
 	}
 	return call.run(ctx)
+}
+
+func (g *guarded) admit(ctx context.Context, guards []*Guard, tool runtime.Tool) error {
+	for _, guard := range guards {
+		request, err := guard.Admit(ctx, tool, g.Arguments)
+		if err != nil {
+			return err
+		}
+		g.Approval = g.Approval.Raise(request.Approval)
+	}
+	return nil
 }
 
 func (g *guarded) is(action ledger.Action) bool {
@@ -110,11 +124,11 @@ func (g *guarded) lookUp(ctx context.Context) (err error) {
 		return nil
 	} else if g.ledger, err = g.actor.Ledger(ctx, true); err != nil {
 		return err
-	} else if !g.planned {
+	} else if !g.numbered {
 		err = g.ledger.CatchUp(ctx)
 	}
 	// A call that is made again after a different write is meant anew, if its maker knows that it was made.
-	for nth := 1; !g.planned; nth++ {
+	for nth := 1; !g.numbered; nth++ {
 		known := g.ledger.Get(g.Action)
 		if len(g.ledger.Since(known)) == 0 || g.isNewTo(known) && !heard(ctx, known, runtime.RoleTool) {
 			break
@@ -127,7 +141,7 @@ func (g *guarded) lookUp(ctx context.Context) (err error) {
 
 // isNewTo reports an action of an earlier attempt at the turn, or at a part of it.
 func (g *guarded) isNewTo(action ledger.Action) bool {
-	return action.Run != g.actor.Run || action.Abandoned
+	return (action.Run != g.actor.Run || action.Abandoned) && (g.actor.Follows == nil || !g.actor.Follows(action))
 }
 
 func heard(ctx context.Context, action ledger.Action, roles ...runtime.Role) bool {
@@ -158,22 +172,26 @@ func (g *guarded) ask(ctx context.Context, approver Approver) (result string, er
 	return asking.run(ctx)
 }
 
-// run calls the tool. If that fails, its error lists what the sub-agents inside it had done.
+// run calls the tool. If that fails or is put off, its caller is told what the sub-agents inside it had done.
 func (g *guarded) run(ctx context.Context) (result string, err error) {
 	inner := g.actor.Sub(rand.Text()[:8])
-	inner.Planned, inner.Admitted = ledger.Action{}, false
+	inner.Planned = ledger.Action{}
 	if g.ledger == nil {
 		result, err = g.Tool.Run(inner.In(ctx), g.Arguments)
 	} else {
 		result, err = g.record(inner.In(ctx))
 	}
-	if _, suspended := errors.AsType[*runtime.Suspension](err); err == nil || suspended {
+	_, suspended := errors.AsType[*runtime.Suspension](err)
+	if err == nil || suspended && g.actor.Step {
 		return result, err
 	}
 	if used, _ := g.actor.Ledger(ctx, false); used != nil && !handsOn(g.Tool) {
 		// Unmarked, they are still listed here, and an equal call still gets its recorded result.
-		if taken, _ := used.Abandon(context.WithoutCancel(ctx), inner); len(taken) > 0 {
-			err = fmt.Errorf("%w\nBefore that it did this, which must not be done again:%s", err, ledger.List(taken))
+		taken, _ := used.Abandon(context.WithoutCancel(ctx), inner)
+		if done := "Before that it did this, which must not be done again:" + ledger.List(taken); len(taken) > 0 && suspended {
+			runtime.Annotate(ctx, done)
+		} else if len(taken) > 0 {
+			err = fmt.Errorf("%w\n%s", err, done)
 		}
 	}
 	return result, err
@@ -198,7 +216,7 @@ func (g *guarded) record(ctx context.Context) (string, error) {
 // remind refuses a new action until the model has heard of those that earlier
 // attempts took. It may be one of them, worded differently.
 func (g *guarded) remind(ctx context.Context) error {
-	if g.planned || g.ledger.Get(g.Action).ID != "" {
+	if g.planned || g.actor.Approved[g.Action] != "" || g.ledger.Get(g.Action).ID != "" {
 		return nil
 	}
 	unheard := g.ledger.Filter(func(a ledger.Action) bool {

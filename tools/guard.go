@@ -124,8 +124,8 @@ func (g *Guard) Middleware(approver Approver) *runtime.Middleware {
 		if approver != nil {
 			c.approver = approver
 		}
-		if !c.armed {
-			c.armed, call.Tool = true, behindCheckpoint(call.Tool, ledger.ActorOf(ctx).Step)
+		if !slices.Contains(call.Tool.Middleware, checkpointMark) {
+			call.Tool = behindCheckpoint(call.Tool, ledger.ActorOf(ctx).Step)
 		}
 		return next(context.WithValue(ctx, checkpointKey{}, c), call)
 	}}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
@@ -89,6 +90,7 @@ func (e *Executor) approver(ctx context.Context, request tools.Request) (string,
 	if err != nil {
 		return "", err
 	}
+	call.Final = true
 	actor := ledger.ActorOf(ctx)
 	turn, err := actor.Ledger(ctx, true)
 	if err != nil {
@@ -109,7 +111,7 @@ var holdInDoubt = &runtime.Middleware{Tool: func(ctx context.Context, call runti
 	h := hold{Call: Call{Tool: call.Tool.Name, Arguments: call.Arguments}}
 	switch {
 	case errors.As(err, &unknown):
-		h.Call.Action, h.Call.Attempt, h.Unknown = unknown.Action.ID, unknown.Action.Attempt, clip(err.Error(), maxErrorBytes)
+		h.Call, h.Unknown = callFor(unknown.Action), clip(err.Error(), maxErrorBytes)
 	case errors.Is(err, ledger.ErrNotRecorded) && !errors.Is(err, journal.ErrTooLarge):
 		h.Outage = clip(err.Error(), maxErrorBytes)
 	default:
@@ -117,6 +119,10 @@ var holdInDoubt = &runtime.Middleware{Tool: func(ctx context.Context, call runti
 	}
 	return "", h.suspend()
 }}
+
+func callFor(action ledger.Action) Call {
+	return Call{Action: action.ID, Attempt: action.Attempt, Tool: action.Tool, Arguments: action.Arguments, Final: true}
+}
 
 func pause(ctx context.Context, delay time.Duration) bool {
 	select {
@@ -134,14 +140,21 @@ func (e *Executor) guarded(tools []runtime.Tool) []runtime.Tool {
 
 // actor stands for a step in the ledger. Its id alone may be used again by a replan, or by another execution of the turn.
 func (d *driver) actor(step Step) ledger.Actor {
-	name := step.ID + "/" + strconv.Itoa(step.Replan)
+	execution, plan := "", "/"+strconv.Itoa(step.Replan)
 	if d.request.Run != "" {
-		name = d.claim.Key().Name + "/" + name
+		execution = d.claim.Key().Name + "/"
 	}
-	return ledger.Actor{
+	actor := ledger.Actor{
 		Ledger: func(context.Context, bool) (*ledger.Ledger, error) { return d.ledger, nil },
-		Run:    d.request.Run, Name: name, Step: true, Approved: step.approved,
+		Run:    d.request.Run, Name: execution + step.ID + plan, Step: true, Approved: step.approved,
 	}
+	// It follows its plan's other steps and, if it resumes a sub-agent, the turn in which that stopped.
+	actor.Follows = func(action ledger.Action) bool {
+		taker, _, _ := strings.Cut(action.Actor, ">")
+		beside := strings.HasPrefix(taker, execution) && strings.HasSuffix(taker, plan)
+		return action.Delegated || !actor.Took(action) && (beside || d.request.Resume != nil)
+	}
+	return actor
 }
 
 // callTool runs a step that needs no model. Admitted says that its call has only just been authorised.
@@ -187,7 +200,7 @@ func (d *driver) perform(ctx context.Context, actor ledger.Actor, call Call, res
 			return "", hold{Call: call, Outage: err.Error()}.suspend()
 		}
 	}
-	actor.Planned = ledger.Action{ID: call.Action, Tool: call.Tool, Arguments: call.Arguments}
+	actor.Planned, actor.Final = ledger.Action{ID: call.Action, Tool: call.Tool, Arguments: call.Arguments}, call.Final
 	return d.guarded([]runtime.Tool{tool})[0].Invoke(runtime.WithContexts(actor.In(ctx), d.config.Contexts...), call.Arguments)
 }
 

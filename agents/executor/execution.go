@@ -167,6 +167,8 @@ type Call struct {
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	// Repeats is set if its turn has made the same call before.
 	Repeats bool `json:"repeats,omitzero"`
+	// Final is set once it has passed all middleware, which can then block it but not change it again.
+	Final bool `json:"final,omitzero"`
 }
 
 // Shown returns the arguments for an approver: the same JSON on one line,

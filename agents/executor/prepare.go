@@ -61,7 +61,7 @@ func (d *driver) prepare(step Step) (*Call, error) {
 	}
 	if request.Action = ledger.ActionID(tool.Name, request.Arguments, 0); !tool.ReadOnly {
 		// An outdated result from elsewhere in the turn must not pass for this step's.
-		for request.Action = d.number(step, request); d.outdatedElsewhere(request.Action); request.Repeats = true {
+		for request.Action = d.number(step, request); d.outdatedElsewhere(step, request.Action); request.Repeats = true {
 			request.Action = d.number(step, request)
 		}
 		request.Approval = request.Approval.Raise(d.ledger.Needs(tool, request.Repeats))
@@ -78,9 +78,11 @@ func (d *driver) incomplete(step Step) bool {
 	return step.Result.Kind() == '"' && (len(text) > tools.MaxResultBytes || step.Tool != "" && d.tools[step.Tool].Cut(text))
 }
 
-func (d *driver) outdatedElsewhere(id string) bool {
+// outdatedElsewhere reports an action of the turn, or of an agent in this plan, that a different write has followed.
+func (d *driver) outdatedElsewhere(step Step, id string) bool {
 	action := d.ledger.Get(id)
-	return action.Run != "" && action.Run == d.request.Run && !strings.HasPrefix(action.Actor, d.claim.Key().Name) && len(d.ledger.Since(action)) > 0
+	inTurn := action.Run != "" && action.Run == d.request.Run && !strings.HasPrefix(action.Actor, d.claim.Key().Name)
+	return (inTurn || d.actor(step).Follows(action)) && len(d.ledger.Since(action)) > 0
 }
 
 // number tells apart equal calls within one plan, which are meant to happen that

@@ -3,6 +3,8 @@ package executor
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/deputy/deputy/agents/planner"
@@ -61,12 +63,31 @@ func (e *Executor) executeTool() runtime.Tool {
 		if err != nil {
 			return "", err
 		}
+		if since := writesSince(ctx, turn, x); len(since) > 0 {
+			runtime.Annotate(ctx, "[This is the result from before, and nothing was done again. It may be out of date, since these came after it. "+
+				"To do it anew, call the tools yourself or give another goal.]"+ledger.List(since))
+		}
 		x = e.await(ctx, x, patience)
 		return fmt.Sprintf("Execution %s: %s.\n%s", x.ID, x.Status, x.Report()), nil
 	})
 	// It only waits, so it can stop with its turn; the execution goes on.
 	tool.Idempotent, tool.Polls, tool.Delegates = true, true, true
 	return e.config.Guard.Protect(nil, tool)[0]
+}
+
+// writesSince returns the actions of a turn that came after the last of a finished execution's.
+func writesSince(ctx context.Context, turn *ledger.Ledger, x Execution) []ledger.Action {
+	key, err := locate(ctx, x.ID)
+	if err != nil || !x.Finished() {
+		return nil
+	}
+	actions := turn.Filter(ledger.Action.Acted)
+	for i, action := range slices.Backward(actions) {
+		if strings.HasPrefix(action.Actor, key.Name) {
+			return actions[i+1:]
+		}
+	}
+	return nil
 }
 
 type deferringKey struct{}
@@ -79,7 +100,7 @@ func (e *Executor) deferCall(ctx context.Context, made runtime.Invocation, next 
 	}
 	result, err := next(context.WithValue(ctx, deferringKey{}, true), made)
 	name := made.Tool.Name
-	h, resume, held := holdOf(Call{Action: ledger.ActionID(name, made.Arguments, 0), Tool: name, Arguments: made.Arguments, ReadOnly: made.Tool.ReadOnly}, err)
+	h, resume, held := holdOf(Call{Action: ledger.ActionID(name, made.Arguments, 0), Tool: name, Arguments: made.Arguments, ReadOnly: made.Tool.ReadOnly, Final: true}, err)
 	if !held {
 		return result, err
 	}

@@ -92,7 +92,7 @@ func (a *assignment) recall(ctx context.Context) error {
 	for _, action := range a.ledger.Filter(func(action ledger.Action) bool {
 		return action.Acted() && a.actor.Took(action) && action.ID != stored.Action
 	}) {
-		call := Call{Action: action.ID, Attempt: action.Attempt, Tool: action.Tool, Arguments: action.Arguments}
+		call := callFor(action)
 		switch _, own := a.tools[call.Tool]; {
 		case a.stopped():
 		case action.State == ledger.Succeeded:

@@ -18,9 +18,12 @@ type Actor struct {
 
 	// Step is set in an execution, which waits for a call that was sent even if it is cancelled.
 	Step bool
-	// Planned is the call that the step is about to make. With Admitted, it has only just been authorised.
-	Planned  Action
-	Admitted bool
+	// Planned is the call that the step is about to make. With Admitted, it has only just been
+	// authorised. With Final, middleware has seen it before, and its changes no longer count.
+	Planned         Action
+	Admitted, Final bool
+	// Follows, if set, reports the actions that are no earlier attempt at the step's work.
+	Follows func(Action) bool
 	// Approved says who has approved which actions.
 	Approved map[string]runtime.Approval
 }
