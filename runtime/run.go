@@ -26,6 +26,7 @@ type run struct {
 	observers  []*Observer
 	meter      *meter
 	started    time.Time
+	resumes    []string // the runs that it goes on from
 
 	given   []Message        // the repaired conversation that it started with
 	history []Message        // given, then this run's messages

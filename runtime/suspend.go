@@ -18,7 +18,8 @@ type Suspension struct {
 	// Call is the tool call that it stops. The topmost run has none.
 	Call ToolCall `json:"call,omitzero"`
 
-	// These belong to a run: its agent, its messages so far, and those of its last calls that wait.
+	// These belong to a run: its id after those that it resumed, its agent, its messages so far, and those of its last calls that wait.
+	Runs     []string      `json:"runs,omitempty"`
 	Agent    string        `json:"agent,omitzero"`
 	Messages []Message     `json:"messages,omitempty"`
 	Within   []*Suspension `json:"within,omitempty"`
@@ -66,7 +67,10 @@ func (r *run) suspend(calls []*call) error {
 	if within == nil {
 		return nil
 	}
-	return &Suspension{Agent: r.stamp.Agent, Messages: withoutState(slices.Clone(r.history[len(r.given):])), Within: within}
+	return &Suspension{
+		Runs: append(slices.Clip(r.resumes), r.stamp.Run), Agent: r.stamp.Agent,
+		Messages: withoutState(slices.Clone(r.history[len(r.given):])), Within: within,
+	}
 }
 
 // resume makes the calls that the run was suspended at, if it was.
@@ -78,7 +82,7 @@ func (r *run) resume() (ended Stop, err error) {
 	if err := r.chooseTools(); err != nil {
 		return "", err
 	}
-	r.history = slices.Concat(r.history, s.Messages)
+	r.resumes, r.history = s.Runs, slices.Concat(r.history, s.Messages)
 	round := len(r.given)
 	for i, m := range s.Messages {
 		for _, made := range m.Calls {

@@ -31,6 +31,8 @@ type Turn struct {
 	History    []Message     `json:"-"`
 	Middleware []*Middleware `json:"-"`
 	Observers  []*Observer   `json:"-"`
+	// Resumes holds the [RunID] of each suspended run that this one goes on from.
+	Resumes []string `json:"-"`
 }
 
 // TurnOf returns the turn of ctx as it stands. Outside any, it has the caller and what ctx was given.
@@ -44,6 +46,7 @@ func TurnOf(ctx context.Context) Turn {
 	turn.Traceparent = traceparent.Of(ctx)
 	if r := f.run; r != nil {
 		turn.Contexts, turn.History, turn.Observers = slices.Concat(r.root.parent.contexts, f.contexts), r.root.given, r.observers
+		turn.Resumes = r.root.resumes
 	}
 	if f.meter != nil {
 		turn.Limits, turn.Usage = f.meter.standing()

@@ -66,7 +66,9 @@ func (c checkpoint) pass(ctx context.Context, tool runtime.Tool, arguments jsont
 		call.actor.Ledger = c.guards[0].turnOf(ctx).ledger
 	}
 	if !call.actor.Step {
+		resumes := runtime.TurnOf(ctx).Resumes
 		call.actor.Run = cmp.Or(call.actor.Run, runtime.RunID(ctx))
+		call.actor.Follows = func(action ledger.Action) bool { return slices.Contains(resumes, action.Run) }
 	}
 	call.Tool.Approval = ""
 	nested, exact := call.is(call.actor.Doing), call.is(plan)
@@ -141,7 +143,7 @@ func (g *guarded) lookUp(ctx context.Context) (err error) {
 
 // isNewTo reports an action of an earlier attempt at the turn, or at a part of it.
 func (g *guarded) isNewTo(action ledger.Action) bool {
-	return (action.Run != g.actor.Run || action.Abandoned) && (g.actor.Follows == nil || !g.actor.Follows(action))
+	return (action.Run != g.actor.Run || action.Abandoned) && !g.actor.Follows(action)
 }
 
 func heard(ctx context.Context, action ledger.Action, roles ...runtime.Role) bool {

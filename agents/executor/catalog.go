@@ -30,13 +30,16 @@ func (e *Executor) shortlisted(ctx context.Context, all runtime.Toolset, protect
 }
 
 // lookUp returns a tool as it is now, which may not be as it was when its call was planned.
-func (e *Executor) lookUp(ctx context.Context, name string) (runtime.Tool, error) {
-	catalog, err := e.catalog(ctx)
+func (d *driver) lookUp(ctx context.Context, name string) (runtime.Tool, error) {
+	if d.protected != nil && d.protected.Name == name {
+		return *d.protected, nil
+	}
+	catalog, err := d.catalog(ctx)
 	if i := slices.IndexFunc(catalog, func(tool runtime.Tool) bool { return tool.Name == name }); i >= 0 {
 		return catalog[i], err
 	} else if err != nil {
 		return runtime.Tool{}, err
-	} else if tool, known := e.unplanned.Load(name); known {
+	} else if tool, known := d.unplanned.Load(name); known {
 		return tool.(runtime.Tool), nil
 	}
 	return runtime.Tool{}, fmt.Errorf("this process has no tool %q", name)

@@ -180,3 +180,77 @@ func TestWhatASubAgentDidBeforeItPausedIsToldAndNotDoneAgain(t *testing.T) {
 	want.Equal(t, "requests", approveAll(t, e), 1)
 	want.Equal(t, "calls", s.log(), "credit"+orderA+" refund"+orderA+" mail"+orderA)
 }
+
+// inATool runs a sub-agent from an ordinary tool.
+func inATool(specialist runtime.Tool) runtime.Tool {
+	specialist.Delegates = false
+	return specialist
+}
+
+func TestASubAgentInAnOrdinaryToolPausesAndGoesOn(t *testing.T) {
+	var s shop
+	model := rt.New(t, rt.Call("credit", orderA), rt.Call("refund", orderA), rt.Call("mail", orderA), rt.Say("Done."))
+	billing := specialist(t, model, s.tool("credit", gives("ok")), s.tool("refund", gives("ok"), gated), s.tool("mail", gives("ok"), gated))
+	e := build(t, executor.Config{Approvers: everyone, Tools: []runtime.Tool{inATool(billing)}})
+	talk(t, runtime.Config{Model: rt.New(t, delegation, rt.Say("It waits.")), Tools: e.Tools()})
+	want.Equal(t, "requests", approveAll(t, e), 2)
+	want.Equal(t, "calls", s.log(), "credit"+orderA+" refund"+orderA+" mail"+orderA)
+}
+
+func TestAToolIsNotOutdatedByItsOwnSubAgent(t *testing.T) {
+	var s shop
+	billing := specialist(t, rt.New(t, rt.Call("refund", orderA), rt.Say("Done.")), s.tool("refund", gives("ok")))
+	e := build(t, executor.Config{Approvers: everyone, Tools: []runtime.Tool{inATool(billing)}})
+	result := talk(t, runtime.Config{Model: rt.New(t, delegation, delegation, rt.Say("OK.")), Tools: e.Tools()})
+	want.In(t, result.Messages[3].Text, "was not repeated")
+	want.Equal(t, "requests", approveAll(t, e), 0)
+}
+
+func TestAResumedRunIsNoRetryButResumingItAgainIs(t *testing.T) {
+	var s shop
+	answered := false
+	asks := &runtime.Middleware{Tool: func(ctx context.Context, call runtime.Invocation, next runtime.ToolHandler) (string, error) {
+		if call.Tool.Name == "refund" && !answered {
+			return "", runtime.Suspend(call.Arguments)
+		}
+		return next(ctx, call)
+	}}
+	model := rt.New(t, rt.Call("credit", orderA), rt.Call("refund", orderA),
+		rt.Call("mail", orderA), rt.Fail(runtime.ErrRejected), rt.Say("Done."))
+	agent, err := runtime.New(runtime.Config{Model: model, Middleware: []*runtime.Middleware{asks},
+		Tools: new(tools.Guard).Protect(nil, s.tool("credit", gives("ok")), s.tool("refund", gives("ok")), s.tool("mail", gives("ok")))})
+	want.NoError(t, err)
+	_, err = agent.Run(as(t, "ann"), runtime.User("Refund A"))
+	suspension, _ := errors.AsType[*runtime.Suspension](err)
+	answered = true
+	_, err = agent.Run(runtime.Resume(as(t, "ann"), suspension), runtime.User("Refund A"))
+	want.Error(t, err, runtime.ErrRejected)
+	want.Equal(t, "calls", s.log(), "credit"+orderA+" refund"+orderA+" mail"+orderA)
+	result, err := agent.Run(runtime.Resume(as(t, "ann"), suspension), runtime.User("Refund A"))
+	want.NoError(t, err)
+	want.In(t, result.Messages[3].Text, "was not repeated", "mail")
+	want.Equal(t, "refunds", s.count("refund"), 1)
+}
+
+func TestEachUsersApprovedCallRunsTheToolThatTheyWereOffered(t *testing.T) {
+	var s shop
+	e := build(t, executor.Config{Approvers: everyone})
+	for _, user := range []string{"ann", "bob"} {
+		refund := s.tool(user, gives("ok"), gated)
+		refund.Name = "refund"
+		agent, err := runtime.New(runtime.Config{Model: rt.New(t, rt.Call("refund", orderA), rt.Say("It waits.")), Tools: e.Protect(refund)})
+		want.NoError(t, err)
+		_, err = agent.Run(as(t, user), runtime.User("Refund A"))
+		want.NoError(t, err)
+	}
+	want.Equal(t, "requests", approveAll(t, e), 2)
+	want.Equal(t, "calls", s.log(), "bob"+orderA+" ann"+orderA)
+}
+
+func TestAChangedCallIsKnownToTheRootAndToItsExecution(t *testing.T) {
+	var s shop
+	model := script{"plan": {plan(`{"id":"a","description":"Refund","tool":"refund","params":` + orderA + `}`)}}.model(t)
+	e := build(t, executor.Config{Model: model, Tools: []runtime.Tool{s.tool("refund", gives("ok"))}})
+	talk(t, runtime.Config{Model: rt.New(t, rt.Call("refund", orderA), rt.Call("execute", `{"goal":"Refund A"}`), rt.Say("OK.")), Tools: e.Tools(), Middleware: prefixing})
+	want.Equal(t, "calls", s.log(), `refund{"order":"EU-A"}`)
+}

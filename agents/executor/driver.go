@@ -30,9 +30,10 @@ type driver struct {
 	claim  *journal.Claim
 	ledger *ledger.Ledger
 	// These are the tools as they were when this process took the execution up.
-	offered []runtime.Tool
-	tools   map[string]runtime.Tool
-	folded  int // how many of the claim's records are in the state
+	offered   []runtime.Tool
+	tools     map[string]runtime.Tool
+	protected *runtime.Tool // the one whose call was put off, if this process has it
+	folded    int           // how many of the claim's records are in the state
 
 	ctx     context.Context // for the journal
 	work    context.Context // also ends when the execution is cancelled
@@ -65,7 +66,7 @@ func (d *driver) drive() error {
 		return err
 	}
 	d.ledger = d.book.Open(d.ctx, d.config.Guard.Log, cmp.Or(d.request.Ledger, d.ID))
-	turn, whole := d.turn()
+	turn, whole := d.inherit()
 	d.work = runtime.WithTurn(work, turn)
 	runtime.Charge(d.work, d.Usage)
 	switch err := d.ledger.CatchUp(d.ctx); {
@@ -102,14 +103,13 @@ func (d *driver) drive() error {
 	return err
 }
 
-// turn returns the one that the execution is part of, and whether this process has all its middleware.
-func (d *driver) turn() (_ runtime.Turn, whole bool) {
+// inherit returns the turn that the execution is part of, and whether this process has all its middleware.
+func (d *driver) inherit() (_ runtime.Turn, whole bool) {
 	turn := d.request.Turn
 	turn.History, turn.Observers, turn.Middleware = d.request.History, d.config.Observers, d.config.Middleware
-	inherited, kept := d.inherited.Load(d.claim.Key())
-	if kept {
-		turn.Middleware = slices.Concat(turn.Middleware, inherited.([]*runtime.Middleware))
-	}
+	stored, _ := d.inherited.Load(d.claim.Key())
+	inherited, kept := stored.(inheritance)
+	turn.Middleware, d.protected = slices.Concat(turn.Middleware, inherited.middleware), inherited.tool
 	return turn, kept || !d.request.Inherits
 }
 

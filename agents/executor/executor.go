@@ -108,10 +108,16 @@ type Executor struct {
 	shortlist          tools.Shortlist
 	book               ledger.Book
 	unplanned          sync.Map // the tools of [Executor.Protect], by name
-	inherited          sync.Map // the middleware of unfinished executions, by key
+	inherited          sync.Map // the inheritance of unfinished executions, by key
 	index              journal.Index[summary]
 	approvals          approval.Source
 	localWork          localWork
+}
+
+// inheritance is what an execution has of its turn, but cannot store.
+type inheritance struct {
+	middleware []*runtime.Middleware
+	tool       *runtime.Tool // of [Executor.Protect], which may have been made for this caller
 }
 
 // New checks a configuration and returns its executor.
@@ -177,6 +183,7 @@ type Request struct {
 	// from ties it to a turn's actions. If that has a call, the execution is only that call.
 	from   hold
 	resume *resumable
+	tool   *runtime.Tool
 }
 
 // Run starts an execution and waits, as [Executor.Wait] does. That it failed is a status, not an error.
@@ -208,8 +215,8 @@ func (e *Executor) Start(ctx context.Context, request Request) (Execution, error
 	}
 	record.Key, record.Scope, record.Wake = owner.Key(Stream, cmp.Or(request.Key, rand.Text())), owner, true
 	defer e.takeOn(record.Key)()
-	if data.Inherits {
-		e.inherited.LoadOrStore(record.Key, inherited)
+	if data.Inherits || request.tool != nil {
+		e.inherited.LoadOrStore(record.Key, inheritance{inherited, request.tool})
 	}
 	fold := journal.Fold[state]{Log: e.config.Queue, Key: record.Key, Apply: (*state).apply}
 	_, err = fold.Update(ctx, func(s *state) (journal.Record, error) {

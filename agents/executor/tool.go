@@ -32,6 +32,7 @@ func (e *Executor) Toolset(ctx context.Context) ([]runtime.Tool, error) {
 
 // Protect puts tools under the executor's guard, for an agent that talks to a user. A call that needs
 // approval, also by a sub-agent inside them, becomes an execution of one step. No plan can use them.
+// Another process finds such a tool by its name, so it should take its caller from the context, not from a closure.
 func (e *Executor) Protect(tools ...runtime.Tool) []runtime.Tool {
 	for _, tool := range tools {
 		e.unplanned.Store(tool.Name, tool)
@@ -110,6 +111,9 @@ func (e *Executor) deferCall(ctx context.Context, made runtime.Invocation, next 
 	}
 	if resume != nil {
 		request.History = runtime.History(ctx)
+	}
+	if _, protected := e.unplanned.Load(name); protected {
+		request.tool = &made.Tool
 	}
 	x, err := e.Start(ctx, request)
 	if err != nil {

@@ -15,6 +15,8 @@ type Actor struct {
 	Run, Name string
 	// Doing is the action whose tool is running.
 	Doing Action
+	// Follows reports the actions that it goes on from, which are no earlier attempt at its work.
+	Follows func(Action) bool
 
 	// Step is set in an execution, which waits for a call that was sent even if it is cancelled.
 	Step bool
@@ -22,8 +24,6 @@ type Actor struct {
 	// authorised. With Final, middleware has seen it before, and its changes no longer count.
 	Planned         Action
 	Admitted, Final bool
-	// Follows, if set, reports the actions that are no earlier attempt at the step's work.
-	Follows func(Action) bool
 	// Approved says who has approved which actions.
 	Approved map[string]runtime.Approval
 }

@@ -197,7 +197,8 @@ func (l *Ledger) Since(action Action) []Action {
 	}
 	same := ActionID(action.Tool, action.Arguments, 0)
 	return l.Filter(func(a Action) bool {
-		return a.Acted() && a.ended > action.started && ActionID(a.Tool, a.Arguments, 0) != same
+		own := strings.HasPrefix(a.Actor, action.Actor+">") && a.ended < action.ended // that of a sub-agent inside it
+		return a.Acted() && a.ended > action.started && !own && ActionID(a.Tool, a.Arguments, 0) != same
 	})
 }
 
