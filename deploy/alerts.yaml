@@ -50,6 +50,14 @@ groups:
           summary: "{{ $labels.instance }} cannot send replies to Chatwoot."
           description: Customers get no answer. The dashboard's /conversations gives the cause, which is often a wrong access token.
 
+      - alert: DeputyMCPServerFailing
+        expr: deputy_degraded{part="mcp"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is without the tools of an MCP server."
+          description: Chat goes on without them. The log names the server, and says whether it is down or its tools are withheld.
+
       - alert: DeputyStepOutcomeUnknown
         expr: max(deputy_executions_waiting{reason="resolution"}) > 0
         for: 15m

@@ -68,11 +68,7 @@ func (m *Metrics) CountDrops(observer string, dropped func() int64) {
 
 // watchHealth adds a gauge for each part that /readyz reports on.
 func (m *Metrics) watchHealth(svc *service.Service) {
-	parts := []string{"store"}
-	if svc.Chatwoot() != nil {
-		parts = append(parts, "chatwoot")
-	}
-	for _, part := range parts {
+	for _, part := range []string{"store", "chatwoot", "mcp"} {
 		promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "deputy_degraded", Help: "Whether a part that this process needs does not work.", ConstLabels: prometheus.Labels{"part": part},
 		}, func() float64 {

@@ -100,12 +100,6 @@ func keyOf(scope journal.Scope) journal.Key {
 	return key
 }
 
-// conflict is a [journal.ErrConflict] in its own words.
-type conflict string
-
-func (c conflict) Error() string { return string(c) }
-func (conflict) Unwrap() error   { return journal.ErrConflict }
-
 // Conversation is a stored conversation as it stood when it was read.
 type Conversation struct {
 	// Entries are in the model's order: a reply follows the last message that it saw.

@@ -126,4 +126,4 @@ func (c *Conversations) Post(ctx context.Context, post Post) (receipt Receipt, e
 	return receipt, err
 }
 
-var errKeyReused = conflict("this idempotency key was already used for another message")
+var errKeyReused = journal.Conflict("this idempotency key was already used for another message")
