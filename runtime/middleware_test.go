@@ -28,7 +28,10 @@ func ExampleMiddleware() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for event := range agent.Stream(context.Background(), runtime.User("hi")) {
+	for event, err := range agent.Stream(context.Background(), runtime.User("hi")) {
+		if err != nil {
+			log.Fatal(err)
+		}
 		if event.Text != "" {
 			fmt.Printf("%q\n", event.Text)
 		} else if event.Result != nil {

@@ -341,11 +341,12 @@ func (d *driver) set(i int, change func(*Progress)) error {
 	if change(&next.Progress); next.resume != step.resume {
 		next.Resume = next.resume
 	}
-	if d.Finished() && next.Status == StepRunning {
+	switch {
+	case d.Finished() && next.Status == StepRunning:
 		next.Status, next.Verdict = StepCompleted, Unverified
-	} else if d.Finished() && next.Status == StepPending {
+	case d.Finished() && next.Status == StepPending:
 		next.Status = StepSkipped
-	} else if next.AwaitsApproval() {
+	case next.AwaitsApproval():
 		d.asks, d.nodes[i].asking = append(d.asks, next), true
 		return nil
 	}
