@@ -61,6 +61,7 @@ func ExportSpans(ctx context.Context) (_ *runtime.Observer, shutdown func(contex
 // Traceparent makes the runs of a request part of the trace that its traceparent header names.
 func Traceparent(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		next.ServeHTTP(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
+		ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+		next.ServeHTTP(w, r.WithContext(withTraceparent(ctx)))
 	})
 }

@@ -3,16 +3,19 @@ package devtools
 import (
 	"context"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/internal/traceparent"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service"
@@ -26,16 +29,16 @@ type SpanConfig struct {
 }
 
 // Spans returns an observer that reports runs as spans, by OpenTelemetry's GenAI conventions of v1.41.
-// A run is a child of the span in its context.
+// A run is a child of the span in its context, and a tool finds its own span in the context that it is given.
 func Spans(provider trace.TracerProvider, config SpanConfig) *runtime.Observer {
-	s := &spanner{SpanConfig: config, tracer: provider.Tracer("github.com/deputy/deputy"), open: map[spanKey]openSpan{}}
-	return &runtime.Observer{Observe: s.observe}
+	s := &spanner{SpanConfig: config, tracer: provider.Tracer("github.com/deputy/deputy")}
+	return &runtime.Observer{Enter: s.enter, Observe: s.observe}
 }
 
 type spanner struct {
 	SpanConfig
 	tracer trace.Tracer
-	open   map[spanKey]openSpan
+	open   sync.Map // of openSpan, by spanKey
 	swept  time.Time
 }
 
@@ -52,9 +55,9 @@ func (s *spanner) sweep(now time.Time) {
 		return
 	}
 	s.swept = now
-	for key, span := range s.open {
-		if now.Sub(span.started) > spanLife {
-			s.close(key, runtime.Event{Time: now}, attribute.String("deputy.outcome", traces.Unfinished))
+	for key, span := range s.open.Range {
+		if now.Sub(span.(openSpan).started) > spanLife {
+			s.close(key.(spanKey), runtime.Event{Time: now}, attribute.String("deputy.outcome", traces.Unfinished))
 		}
 	}
 }
@@ -62,24 +65,40 @@ func (s *spanner) sweep(now time.Time) {
 // spanKey names an agent's run or, with a call, one of its tool calls.
 type spanKey struct{ run, call string }
 
+// enter starts the span of a run or a tool call, before any work that could continue the trace.
+func (s *spanner) enter(ctx context.Context, e runtime.Event) context.Context {
+	key, operation, name := spanKey{run: e.Run}, "invoke_agent", e.Agent
+	attributes := []attribute.KeyValue{semconv.GenAIAgentName(e.Agent)}
+	if e.Kind == runtime.ToolStart {
+		key.call, operation, name = e.Tool.Call.ID, "execute_tool", traces.ToolName(e.Tool)
+		attributes = []attribute.KeyValue{semconv.GenAIToolName(name), semconv.GenAIToolCallID(key.call), semconv.GenAIToolType("function")}
+	} else if e.Agent == planner.Name {
+		operation = "plan"
+	}
+	span := s.start(ctx, operation, name, trace.WithTimestamp(e.Time), trace.WithAttributes(attributes...))
+	s.open.Store(key, openSpan{span, e.Time})
+	return withTraceparent(trace.ContextWithSpan(ctx, span))
+}
+
+// withTraceparent hands the span of ctx to tools that do not link OpenTelemetry.
+func withTraceparent(ctx context.Context) context.Context {
+	header := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, header)
+	return traceparent.With(ctx, header.Get("traceparent"))
+}
+
+// providerNames are the conventions' names, where they differ from ours.
+var providerNames = map[string]attribute.KeyValue{
+	"openai-responses": semconv.GenAIProviderNameOpenAI, "azure": semconv.GenAIProviderNameAzureAIOpenAI,
+	"gemini": semconv.GenAIProviderNameGCPGemini, "vertex": semconv.GenAIProviderNameGCPVertexAI,
+	"mistral": semconv.GenAIProviderNameMistralAI, "bedrock": semconv.GenAIProviderNameAWSBedrock, "xai": semconv.GenAIProviderNameXAI,
+}
+
 func (s *spanner) observe(ctx context.Context, e runtime.Event) {
 	s.sweep(e.Time)
-	run := spanKey{run: e.Run}
 	switch e.Kind {
-	case runtime.RunStart, runtime.DelegateStart:
-		operation := "invoke_agent"
-		if e.Agent == planner.Name {
-			operation = "plan"
-		}
-		s.open[run] = openSpan{s.start(ctx, spanKey{e.ParentRun, e.ParentCall}, operation, e.Agent, trace.WithTimestamp(e.Time)), e.Time}
-		s.open[run].SetAttributes(semconv.GenAIAgentName(e.Agent))
 	case runtime.RunEnd, runtime.DelegateComplete:
-		s.close(run, e, attribute.String("deputy.outcome", string(e.Result.Stop)))
-	case runtime.ToolStart:
-		name := traces.ToolName(e.Tool)
-		span := s.start(ctx, run, "execute_tool", name, trace.WithTimestamp(e.Time))
-		span.SetAttributes(semconv.GenAIToolName(name), semconv.GenAIToolCallID(e.Tool.Call.ID), semconv.GenAIToolType("function"))
-		s.open[spanKey{e.Run, e.Tool.Call.ID}] = openSpan{span, e.Time}
+		s.close(spanKey{run: e.Run}, e, attribute.String("deputy.outcome", string(e.Result.Stop)))
 	case runtime.ToolEnd:
 		var content []attribute.KeyValue
 		if s.CaptureContent {
@@ -91,8 +110,12 @@ func (s *spanner) observe(ctx context.Context, e runtime.Event) {
 		if !named {
 			provider, model = "unknown", provider
 		}
-		span := s.start(ctx, run, "chat", model, trace.WithTimestamp(e.Time.Add(-e.Model.Duration)), trace.WithSpanKind(trace.SpanKindClient))
-		span.SetAttributes(semconv.GenAIProviderNameKey.String(provider), semconv.GenAIRequestModel(model), semconv.GenAIAgentName(e.Agent))
+		name, renamed := providerNames[provider]
+		if !renamed {
+			name = semconv.GenAIProviderNameKey.String(provider)
+		}
+		span := s.start(ctx, "chat", model, trace.WithTimestamp(e.Time.Add(-e.Model.Duration)), trace.WithSpanKind(trace.SpanKindClient))
+		span.SetAttributes(name, semconv.GenAIRequestModel(model), semconv.GenAIAgentName(e.Agent))
 		if span.IsRecording() {
 			s.describeCall(span, e.Model)
 		}
@@ -100,10 +123,7 @@ func (s *spanner) observe(ctx context.Context, e runtime.Event) {
 	}
 }
 
-func (s *spanner) start(ctx context.Context, parent spanKey, operation, name string, options ...trace.SpanStartOption) trace.Span {
-	if above, found := s.open[parent]; found {
-		ctx = trace.ContextWithSpan(ctx, above.Span)
-	}
+func (s *spanner) start(ctx context.Context, operation, name string, options ...trace.SpanStartOption) trace.Span {
 	_, span := s.tracer.Start(ctx, operation+" "+name, append(options, trace.WithAttributes(semconv.GenAIOperationNameKey.String(operation)))...)
 	if conversation := journal.ScopeOf(ctx).Conversation; conversation != "" {
 		span.SetAttributes(semconv.GenAIConversationID(conversation))
@@ -112,8 +132,8 @@ func (s *spanner) start(ctx context.Context, parent spanKey, operation, name str
 }
 
 func (s *spanner) close(key spanKey, e runtime.Event, attributes ...attribute.KeyValue) {
-	if span, found := s.open[key]; found {
-		delete(s.open, key)
+	if open, found := s.open.LoadAndDelete(key); found {
+		span := open.(openSpan)
 		span.SetAttributes(attributes...)
 		s.end(span, e)
 	}

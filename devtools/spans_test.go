@@ -117,7 +117,8 @@ func TestASpanWhoseEndWasDroppedIsNotKeptForever(t *testing.T) {
 	recorded := tracetest.NewSpanRecorder()
 	observer := devtools.Spans(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorded)), devtools.SpanConfig{})
 	for i, ended := range []int{0, 0, 1} {
-		observer.Observe(t.Context(), runtime.Event{Kind: runtime.RunStart, Run: fmt.Sprint(i), Time: time.Now().Add(time.Duration(4*i) * time.Hour)})
+		start := runtime.Event{Kind: runtime.RunStart, Run: fmt.Sprint(i), Time: time.Now().Add(time.Duration(4*i) * time.Hour)}
+		observer.Observe(observer.Enter(t.Context(), start), start)
 		want.Equal(t, "spans ended", len(recorded.Ended()), ended)
 	}
 }
