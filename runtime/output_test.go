@@ -40,7 +40,7 @@ func TestAnInvalidObjectIsSentBackOnceWithItsPath(t *testing.T) {
 }
 
 func TestAnAnswerThatBreaksOffAfterBeingShownFails(t *testing.T) {
-	for _, text := range []string{`{"final_answer":"Step 1: delete the old`, `{"final_answer":"Step 1: say "hi" twice"}`, `{"final_answer":"Step 1: C:\data\new"}`} {
+	for _, text := range []string{`{"final_answer":"Step 1: delete the old`, `{"final_answer":"Step 1: say "hi" twice"}`} {
 		o := stream(t.Context(), newAgent(t, runtime.Config{Model: script.New(t, script.Say(text)), Output: chainOfThought}))
 		want.Error(t, o.err, runtime.ErrNoAnswer)
 		want.Equal(t, "times shown", strings.Count(o.streamed, "Step 1"), 1)

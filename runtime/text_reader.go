@@ -32,7 +32,7 @@ type textReader struct {
 }
 
 func (t *textReader) write(chunk string) string {
-	if len(t.run.agent.tools) == 0 {
+	if agent := t.run.agent; len(agent.tools)+len(agent.config.Toolsets) == 0 {
 		return chunk
 	}
 	return t.calls.Write(chunk)

@@ -110,7 +110,7 @@ func (p *Planner) plan(ctx context.Context, task string, history []runtime.Messa
 		switch {
 		case err != nil:
 			return Outcome{}, err
-		case event.Run == own && event.Result != nil && event.Err == nil:
+		case event.Run == own && event.Result != nil && event.Err == nil && event.Result.Stop != runtime.StopSuspended:
 			// Whoever sees the last event may rely on the plan being stored.
 			origin.Run = event.Root
 			outcome, err := p.conclude(ctx, event.Result, d, origin, head)

@@ -1,8 +1,7 @@
 // Package jsonreply finds the JSON object in a model's reply while it arrives,
 // and streams one of its string fields.
 //
-// It mends only what cannot change the meaning: prose or a fence around the
-// object, raw line breaks and stray backslashes in strings, trailing commas.
+// It mends prose or a fence around the object, raw line breaks and stray backslashes in strings, and trailing commas.
 // It never closes what the model left open.
 package jsonreply
 
@@ -26,6 +25,8 @@ var (
 const (
 	maxDepth      = 64
 	reportedDepth = 3
+	// maxSketch is the length of the longest {"key": ...} that is taken for prose about the object.
+	maxSketch = 200
 
 	markdownEscapes = "_*.-+#!|()[]{}<>`~$&%"
 )
@@ -42,6 +43,7 @@ const (
 	inString
 	inEscape
 	inUnicode
+	afterPathN // a \n in a word with a stray backslash: see inPath
 	finished
 	broken
 )
@@ -131,6 +133,13 @@ func (r *Reader) read(c byte) {
 		r.escape(c)
 	case inUnicode:
 		r.unicode(c)
+	case afterPathN:
+		if r.inPath = 'a' <= c && c <= 'z'; r.inPath {
+			r.object = append(r.object, '\\')
+		}
+		r.object, r.state = append(r.object, 'n'), inString
+		r.advance()
+		r.character(c)
 	}
 }
 
@@ -192,6 +201,8 @@ func (r *Reader) structure(c byte) {
 		r.state, r.atField = finished, false
 		if r.Field != "" && !r.found {
 			r.state, r.passed = seeking, true
+		} else if r.sent == 0 && len(r.object) <= maxSketch && !jsontext.Value(r.object).IsValid(jsontext.AllowInvalidUTF8(true)) {
+			r.state, r.found = seeking, false
 		}
 	}
 }
@@ -240,8 +251,11 @@ func (r *Reader) escape(c byte) {
 	switch {
 	case c == 'u':
 		r.object, r.state, r.digits = append(r.object, c), inUnicode, 0
-	case r.inPath && strings.IndexByte("bfnrt", c) >= 0:
-		r.state = broken
+	case r.inPath && c == 'n':
+		r.state = afterPathN
+	case r.inPath && strings.IndexByte("bfrt", c) >= 0:
+		r.object = append(r.object, '\\')
+		r.character(c)
 	case strings.IndexByte(`"\/bfnrt`, c) >= 0:
 		r.object = append(r.object, c)
 		r.advance()

@@ -12,8 +12,12 @@ import (
 	"github.com/deputy/deputy/internal/jsonreply"
 )
 
-// markers open a call in the formats of Hermes, Llama and Qwen, of Mistral, and of Deputy's own quoted history.
-var markers = []string{"<tool_call>", "<function=", "[TOOL_CALLS]", quotedCall}
+// markers open a call in the formats of Hermes, Qwen and GLM, Llama, Mistral, and Deputy's own quoted history.
+// Those after them are only kept from the user: Granite's, Gemma's and Kimi's, DeepSeek's, Claude's and MiniMax's.
+var markers = []string{
+	"<tool_call>", "<function=", "<|python_tag|>", "[TOOL_CALLS]", quotedCall,
+	"<|tool_call", "<｜tool▁call", "<｜DSML｜", "<function_calls>", "<invoke name=", "<minimax:tool_call>",
+}
 
 const quotedCall = "[Tool call]"
 
@@ -135,6 +139,7 @@ var (
 	leadingName = regexp.MustCompile(`^\s*(?:<function=)?([\w.-]+)(?:>|\[ARGS\])?\s*`)
 	innerName   = regexp.MustCompile(`["'](?:name|tool)["']\s*:\s*["']([\w.-]+)`)
 	parameter   = regexp.MustCompile(`(?s)<parameter=([\w.-]+)>\n?(.*?)\n?</parameter>`)
+	glmArgument = regexp.MustCompile(`(?s)<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>`)
 )
 
 // Unreadable stands for the arguments of a call that must not run.
@@ -164,6 +169,7 @@ func parse(written string) (calls []Call) {
 
 func arguments(text string) string {
 	var members []jsonreply.Member
+	text = glmArgument.ReplaceAllString(text, "<parameter=$1>$2</parameter>")
 	for _, match := range parameter.FindAllStringSubmatch(text, -1) {
 		value := jsontext.Value(match[2])
 		if !value.IsValid() {
@@ -172,7 +178,7 @@ func arguments(text string) string {
 		members = append(members, jsonreply.Member{Name: match[1], Value: value})
 	}
 	switch {
-	case len(members) != strings.Count(text, "<parameter="):
+	case len(members) != strings.Count(text, "<parameter=")+strings.Count(text, "<arg_key>"):
 		return Unreadable
 	case len(members) > 0:
 		return string(jsonreply.Join('{', members))
