@@ -3,6 +3,7 @@ package jsonreply
 import (
 	"bytes"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -14,25 +15,44 @@ type Member struct {
 }
 
 // Members returns the entries of a valid object or array in their order, and nothing for other values.
-func Members(value jsontext.Value) []Member {
-	kind := value.Kind()
-	if kind != '{' && kind != '[' {
-		return nil
-	}
-	var members []Member
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowInvalidUTF8(true))
-	_, err := decoder.ReadToken()
-	for err == nil {
-		var m Member
-		if kind == '{' {
-			m.Value, _ = decoder.ReadValue() // a failure repeats below
-			m.Name = unquote(m.Value)
-		}
-		if m.Value, err = decoder.ReadValue(); err == nil {
-			members = append(members, Member{m.Name, m.Value.Clone()})
-		}
+func Members(value jsontext.Value) (members []Member) {
+	if kind := value.Kind(); kind == '{' || kind == '[' {
+		scan(value.Clone(), func(name []byte, value jsontext.Value) bool {
+			members = append(members, Member{string(name), value})
+			return true
+		})
 	}
 	return members
+}
+
+type scanner struct {
+	source  bytes.Buffer
+	decoder jsontext.Decoder
+	name    []byte
+}
+
+// scanners are pooled because a new decoder allocates several times for each name that it reads.
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+// scan yields the entries of an object or an array. Each value is a part of whole, and each name lasts until the next.
+func scan(whole jsontext.Value, yield func(name []byte, value jsontext.Value) bool) {
+	s := scanners.Get().(*scanner)
+	defer scanners.Put(s)
+	s.source, s.name = *bytes.NewBuffer(whole), s.name[:0]
+	d := &s.decoder
+	d.Reset(&s.source, jsontext.AllowInvalidUTF8(true))
+	_, err := d.ReadToken()
+	for isObject := whole.Kind() == '{'; err == nil && d.PeekKind() != '}' && d.PeekKind() != ']'; {
+		var value jsontext.Value
+		if isObject {
+			value, _ = d.ReadValue() // a failure repeats below
+			s.name, _ = jsontext.AppendUnquote(s.name[:0], value)
+		}
+		value, err = d.ReadValue()
+		if end := int(d.InputOffset()); err == nil && !yield(s.name, whole[end-len(value):end:end]) {
+			return
+		}
+	}
 }
 
 // Join is the reverse of [Members]. The kind is '{' or '['.
@@ -54,13 +74,16 @@ func Join(kind jsontext.Kind, members []Member) jsontext.Value {
 }
 
 // Get returns the named member of an object, or nil.
-func Get(object jsontext.Value, name string) jsontext.Value {
-	for _, m := range Members(object) {
-		if m.Name == name {
-			return m.Value
-		}
+func Get(object jsontext.Value, name string) (found jsontext.Value) {
+	if object.Kind() == '{' {
+		scan(object, func(member []byte, value jsontext.Value) bool {
+			if string(member) == name {
+				found = value.Clone()
+			}
+			return found == nil
+		})
 	}
-	return nil
+	return found
 }
 
 // Quote returns text as a JSON string. Invalid UTF-8 becomes U+FFFD.
