@@ -63,8 +63,6 @@ func (c *Config) open() (runtime.Model, error) {
 	var model runtime.Model = client
 	if t.providerName == "ollama" {
 		model = newOllama(client, t.base, t.model)
-	} else if t.provider.template != "" && endpoint.Thinking == runtime.ThinkingUnknown {
-		model = &templated{Client: client, target: t}
 	}
 	if c.Price != (Price{}) {
 		model = priced{model, c.Price}

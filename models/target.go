@@ -135,6 +135,9 @@ func (t *target) endpoint() (wire.Endpoint, error) {
 	} else if t.IdleTimeout == 0 && !t.elsewhere && !t.thinksNatively() && t.ReasoningEffort == "" {
 		e.SilenceTimeout = silenceTimeout
 	}
+	if t.provider.template != "" && e.Thinking == runtime.ThinkingUnknown {
+		e.OpensThought = t.opensThought
+	}
 	for name, value := range formats[t.profile.Wire].Headers {
 		e.Header.Set(name, value)
 	}

@@ -82,25 +82,24 @@ func (r *run) tighten(request *Request, overflow error) {
 }
 
 // send reports the start of a model call, makes it and accounts for it. The caller reports its end.
-func (r *run) send(call *ModelCall, stream func(string)) (Reply, error) {
+//
+// A turn waits under this function and its callers, and twice over when it delegates. They
+// keep large values in helpers or behind pointers, so that its stack stays within 16 KiB.
+func (r *run) send(call *ModelCall, stream func(string)) (err error) {
 	r.calls++
 	call.Number = r.calls
 	request := call.Request
 	var started time.Time
 	announce := func(sent *Request) { // as middleware left it
 		if started.IsZero() {
-			start, public := r.event(ModelStart), *sent
-			public.Messages = withoutState(public.Messages)
-			call.Request, call.History = &public, withoutState(call.History)
-			started, start.Model = start.Time, new(*call)
-			r.emit(start)
+			started = r.emitModelStart(call, sent)
 		}
 	}
-	generate := wrapModel(frameOf(r.ctx).chain(), func(ctx context.Context, sent *Request, stream func(string)) (Reply, error) {
+	generate := wrapModel(r.middleware(), func(ctx context.Context, sent *Request, stream func(string)) (Reply, error) {
 		announce(sent)
 		return r.agent.config.Model.Generate(ctx, sent, stream)
 	})
-	reply, err := generate(r.ctx, request, func(chunk string) {
+	call.Reply, err = generate(r.ctx, request, func(chunk string) {
 		if chunk == "" { // a sign of life
 			return
 		} else if call.FirstText == 0 {
@@ -111,13 +110,24 @@ func (r *run) send(call *ModelCall, stream func(string)) (Reply, error) {
 	})
 	announce(request)
 	err = cmp.Or(r.ctx.Err(), err)
-	r.account(request, &reply, err)
+	r.account(request, &call.Reply, err)
 	call.Duration = time.Since(started)
-	return reply, err
+	return err
+}
+
+func (r *run) middleware() []*Middleware { return frameOf(r.ctx).chain() }
+
+func (r *run) emitModelStart(call *ModelCall, sent *Request) time.Time {
+	start, public := r.event(ModelStart), *sent
+	public.Messages = withoutState(public.Messages)
+	call.Request, call.History = &public, withoutState(call.History)
+	start.Model = new(*call)
+	r.emit(start)
+	return start.Time
 }
 
 // generate makes a call whose text is for the user.
-func (r *run) generate(call ModelCall, kept string) (*answer, error) {
+func (r *run) generate(call *ModelCall, kept string) (*answer, error) {
 	reply := &answer{stop: StopAnswered, kept: kept, shown: kept != ""}
 	show := func(text string) {
 		if text != "" {
@@ -128,15 +138,14 @@ func (r *run) generate(call ModelCall, kept string) (*answer, error) {
 		}
 	}
 	reader := r.newReader(call.Request)
-	var err error
 	// The text of an object that no one is watching waits until all of it has passed.
 	held := r.agent.output != nil && (!r.watched || kept != "")
-	reply.Reply, err = r.send(&call, func(chunk string) {
+	err := r.send(call, func(chunk string) {
 		if text := reader.write(chunk); !held {
 			show(text)
 		}
 	})
-	if len(call.Request.Tools) == 0 {
+	if reply.Reply = call.Reply; len(call.Request.Tools) == 0 {
 		reply.Calls = nil
 	}
 	r.result.Output = reader.finish(reply, len(call.Request.Tools) > 0, err == nil, show)
@@ -160,13 +169,13 @@ func (r *run) account(request *Request, reply *Reply, err error) {
 	r.meter.spend(r.stamp.Agent, reply.Usage, tokens)
 }
 
-func (r *run) emitModelEnd(call ModelCall, err error) {
+func (r *run) emitModelEnd(call *ModelCall, err error) {
 	call.Name, call.Reply.State = cmp.Or(call.Reply.Model, call.Name), nil
 	private := r.event(ModelEnd)
-	private.Model, private.Err = &call, err
+	private.Model, private.Err = call, err
 	public := private
 	if call.Reply.Reasoning != "" {
-		public.Model = new(call)
+		public.Model = new(*call)
 		public.Model.Reply.Reasoning = ""
 	}
 	for _, o := range r.observers {

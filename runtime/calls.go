@@ -52,19 +52,23 @@ func (r *run) callTools(reply *answer) (ended Stop, repeating bool, err error) {
 		c.at = len(r.history) + 1 + i
 		request.Calls = append(request.Calls, ToolCall{ID: c.ID, Name: portableName(c.Name), Arguments: replayable(c.Arguments)})
 	}
-	r.history = append(append(r.history, request), make([]Message, len(calls))...)
-	ended, err = r.perform(calls, reply.final)
+	ended, err = r.perform(calls, reply.final, append([]Message{request}, make([]Message, len(calls))...))
 	return ended, repeating, err
 }
 
 // perform runs calls and fills in their results. With final, the turn ends if they show something.
-func (r *run) perform(calls []*call, final bool) (ended Stop, err error) {
+// A new round joins the history only afterwards, so that a waiting run holds no copy of the conversation.
+func (r *run) perform(calls []*call, final bool, round []Message) (ended Stop, err error) {
 	if len(calls) == 1 && calls[0].tool != nil && calls[0].tool.Delegates {
 		calls[0].execute(func(event Event) { r.relay(calls[0], event) }, false)
 	} else {
 		r.executeInParallel(calls)
 	}
+	r.history = append(r.history, round...)
+	return r.record(calls, final)
+}
 
+func (r *run) record(calls []*call, final bool) (ended Stop, err error) {
 	err = r.ctx.Err()
 	for _, c := range calls {
 		if c.ends || final && c.heard {

@@ -15,7 +15,7 @@ const (
 )
 
 // compose builds the next request within the budget.
-func (r *run) compose(next nextCall) (ModelCall, error) {
+func (r *run) compose(next nextCall) (*ModelCall, error) {
 	config := &r.agent.config
 	info := config.Model.Info(r.ctx)
 	request := &Request{Settings: config.Settings, Tools: r.agent.specs}
@@ -58,7 +58,7 @@ func (r *run) compose(next nextCall) (ModelCall, error) {
 	}
 	prompt, fitted, cuts, err := r.share(room, history)
 	if err != nil {
-		return ModelCall{}, err
+		return nil, err
 	}
 	request.System = paragraphs(instructions, prompt.Stable)
 	if slices.Contains(cuts, contexts.Dropped) {
@@ -68,7 +68,7 @@ func (r *run) compose(next nextCall) (ModelCall, error) {
 		fitted = asReports(fitted)
 	}
 	request.Messages = portable(fitted, prompt.Volatile, info.Guided)
-	return ModelCall{Name: info.Name, Request: request, Contexts: prompt.Report, History: history, Cuts: cuts}, nil
+	return &ModelCall{Name: info.Name, Request: request, Contexts: prompt.Report, History: history, Cuts: cuts}, nil
 }
 
 // inputRoom is the part of a context window that a request may fill.

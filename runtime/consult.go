@@ -38,14 +38,13 @@ func (r *run) query(query Query, question string, about ...Message) (string, err
 		request.Messages = append(request.Messages, User(example.Question), Assistant(example.Answer))
 	}
 	request.Messages = append(request.Messages, User(question))
-	reply, err := r.consult(ModelCall{Name: r.agent.config.Model.Info(r.ctx).Name, Request: request, History: about})
+	reply, err := r.consult(&ModelCall{Name: r.agent.config.Model.Info(r.ctx).Name, Request: request, History: about})
 	return strings.TrimSpace(reply.Text), err
 }
 
 // consult makes a call whose text is for the runtime.
-func (r *run) consult(call ModelCall) (*answer, error) {
-	var err error
-	call.Reply, err = r.send(&call, func(string) {})
+func (r *run) consult(call *ModelCall) (*answer, error) {
+	err := r.send(call, func(string) {})
 	call.Reply.Calls = nil
 	r.emitModelEnd(call, err)
 	return &answer{Reply: call.Reply}, err

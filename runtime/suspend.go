@@ -99,5 +99,5 @@ func (r *run) resume() (ended Stop, err error) {
 		c := r.newCall(inner.Call, slices.Clip(r.history[:round]))
 		c.at, c.resume, calls = round+at, inner, append(calls, c)
 	}
-	return r.perform(calls, false)
+	return r.perform(calls, false, nil)
 }

@@ -51,7 +51,7 @@ func (m *discreetModel) Info(ctx context.Context) ModelInfo {
 	return info
 }
 
-func (m *discreetModel) Generate(ctx context.Context, request *Request, stream func(string)) (Reply, error) {
+func (m *discreetModel) Generate(ctx context.Context, request *Request, stream func(string)) (reply Reply, err error) {
 	kind := m.model.Info(ctx).Thinking
 	if kind == ThinkingHidden {
 		return m.model.Generate(ctx, request, stream)
@@ -59,27 +59,32 @@ func (m *discreetModel) Generate(ctx context.Context, request *Request, stream f
 	// Prose in front of expected JSON is never shown, so holding it costs nothing, and it may hold a draft.
 	wantsJSON := request.Format != nil || request.wantsJSON
 	suspect := kind == ThinkingUnopened || kind == ThinkingSometimesUnopened || kind == ThinkingUnknown && m.doubt.Load() > 0
-	filter := thinking.Filter{Hold: suspect || wantsJSON, JSON: wantsJSON}
-	reply, err := m.model.Generate(ctx, request, func(chunk string) { stream(filter.Write(chunk)) })
+	filter := &thinking.Filter{Hold: suspect || wantsJSON, JSON: wantsJSON}
+	reply, err = m.model.Generate(ctx, request, func(chunk string) { stream(filter.Write(chunk)) })
+	if rest := m.finish(&reply, filter, kind, suspect, err); rest != "" && err == nil {
+		stream(rest)
+	}
+	return reply, err
+}
+
+// finish cleans the reply, learns from it, and returns the text that is still to be streamed.
+func (m *discreetModel) finish(reply *Reply, filter *thinking.Filter, kind Thinking, suspect bool, err error) (rest string) {
 	filter.CutOff = err != nil || reply.Truncated
-	rest := filter.Close()
+	rest = filter.Close()
 	switch {
 	case filter.Hold && (filter.CutOff || kind == ThinkingUnopened && reply.Reasoning == ""):
 		// The tag that would have ended the thought never came.
 		reply.Text, reply.Reasoning = "", reply.Reasoning+reply.Text
-		return reply, err
+		return ""
 	case filter.Unopened:
 		m.doubt.Store(doubtAfterUnopened)
 	case suspect && (filter.Tagged || reply.Reasoning != "" || rest != "" && !filter.Verbatim):
 		m.doubt.Add(-1)
 	}
-	if rest != "" && err == nil {
-		stream(rest)
-	}
 	if filter.Tagged {
-		whole := thinking.Filter{Hold: true, JSON: wantsJSON, CutOff: filter.CutOff}
+		whole := thinking.Filter{Hold: true, JSON: filter.JSON, CutOff: filter.CutOff}
 		reply.Text = whole.Write(reply.Text) + whole.Close()
 		reply.Reasoning = cmp.Or(reply.Reasoning, whole.Reasoning())
 	}
-	return reply, err
+	return rest
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/deputy/deputy/agents/planner/internal/brief"
 	"github.com/deputy/deputy/journal"
@@ -29,10 +30,13 @@ const (
 type draft struct {
 	task   string
 	guided bool
-	// sources are the messages that facts may come from, oldest first.
-	sources []source
+	// sources are the messages that facts may come from, oldest first. They are listed when first needed.
+	sources func() []source
 	// current is the plan to revise, if any.
 	current *plans.Plan
+	// origin and head say where it is to be saved, and over which record.
+	origin plans.Origin
+	head   int
 	// settled is the message that last showed a plan. What was said before it and is not in the current plan was taken out.
 	settled int
 	// shown counts the plans in the conversation.
@@ -54,28 +58,38 @@ func draftOf(ctx context.Context) *draft {
 	return d
 }
 
-// newDraft takes the task as a source only if a person wrote it, or there is nothing else to go by.
 func newDraft(task string, history []runtime.Message, delegated bool) *draft {
-	d := &draft{task: task, sources: make([]source, 0, len(history)/2+2)}
-	var before brief.Message
-	for i, m := range history {
-		switch {
-		case m.Role == runtime.RoleAssistant && isPlan(m.Text):
-			d.settled, d.shown, before = i+1, d.shown+1, brief.Message{}
-		case m.Role == runtime.RoleAssistant && m.Text != "":
-			before = brief.Message{Number: i + 1, Text: m.Text, Offered: true}
-		case m.FromUser() && m.Text != "":
-			d.sources, before = append(d.sources, source{brief.Message{Number: i + 1, Text: m.Text}, before}), brief.Message{}
+	d := &draft{task: task, sources: sync.OnceValue(func() []source { return sourcesOf(task, history, delegated) })}
+	for i := range history {
+		if m := &history[i]; m.Role == runtime.RoleAssistant && isPlan(m.Text) {
+			d.settled, d.shown = i+1, d.shown+1
 		}
-	}
-	if !delegated || len(d.sources) == 0 {
-		d.sources = append(d.sources, source{brief.Message{Number: len(history) + 1, Text: task}, before})
 	}
 	return d
 }
 
+// sourcesOf takes the task as a source only if a person wrote it, or there is nothing else to go by.
+func sourcesOf(task string, history []runtime.Message, delegated bool) []source {
+	sources := make([]source, 0, len(history)/2+2)
+	var before brief.Message
+	for i, m := range history {
+		switch {
+		case m.Role == runtime.RoleAssistant && isPlan(m.Text):
+			before = brief.Message{}
+		case m.Role == runtime.RoleAssistant && m.Text != "":
+			before = brief.Message{Number: i + 1, Text: m.Text, Offered: true}
+		case m.FromUser() && m.Text != "":
+			sources, before = append(sources, source{brief.Message{Number: i + 1, Text: m.Text}, before}), brief.Message{}
+		}
+	}
+	if !delegated || len(sources) == 0 {
+		sources = append(sources, source{brief.Message{Number: len(history) + 1, Text: task}, before})
+	}
+	return sources
+}
+
 // isLong leaves out the requests for revisions, so that a short conversation's plan is revised as it was written.
-func (d *draft) isLong() bool { return len(d.sources)-min(d.shown, shortRevisions) > shortConversation }
+func (d *draft) isLong() bool { return len(d.sources())-min(d.shown, shortRevisions) > shortConversation }
 
 func isPlan(text string) bool {
 	return strings.Contains(text, "\n1. ") && strings.Contains(text, "## ")
@@ -92,8 +106,8 @@ func keyOf(ctx context.Context, before, message string) noteKey {
 // gather is the Prepare of a guided model on a long conversation. It puts the brief into the task, which fitting never cuts.
 func (p *Planner) gather(ctx context.Context, history []runtime.Message) ([]runtime.Message, error) {
 	d := draftOf(ctx)
-	for i, s := range d.sources {
-		consult := len(d.sources)-i <= maxConsulted
+	for i, s := range d.sources() {
+		consult := len(d.sources())-i <= maxConsulted
 		notes, err := p.takeNotes(ctx, s.before.Text, s.Text, consult)
 		if err == nil && notes.Agrees && brief.IsConcrete(s.before.Text) {
 			var offer brief.Notes
@@ -157,7 +171,7 @@ func (d *draft) takeQuote(quote, replacedBy string) {
 // the one that its constraints leave out for a later one is taken to be replaced.
 func (d *draft) takeNumbers(constraints string) {
 	var numbers []*Constraint
-	for _, s := range d.sources {
+	for _, s := range d.sources() {
 		numbers = append(numbers, brief.Numbers(s.Message)...)
 	}
 	for i, c := range numbers {
@@ -187,7 +201,7 @@ func (d *draft) settle() {
 func (d *draft) trace(quote string) *Constraint {
 	var loose *Constraint
 	for _, offered := range []bool{false, true} {
-		for _, s := range slices.Backward(d.sources) {
+		for _, s := range slices.Backward(d.sources()) {
 			m := s.Message
 			if offered {
 				m = s.before

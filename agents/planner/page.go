@@ -39,7 +39,7 @@ func render(ctx context.Context, request *runtime.Request) runtime.Renderer {
 	d.page = page{draft: d, briefed: len(d.brief.Constraints) > 0}
 	d.page.conversation = sync.OnceValue(func() brief.Vocabulary {
 		said := brief.Vocabulary{}
-		for _, s := range d.sources {
+		for _, s := range d.sources() {
 			said.Read(s.before.Text)
 			said.Read(s.Text)
 		}

@@ -80,20 +80,24 @@ func (p *Planner) Tool() runtime.Tool {
 	return tool
 }
 
-func (p *Planner) plan(ctx context.Context, task string, history []runtime.Message, delegated bool, yield func(runtime.Event) bool) (Outcome, error) {
-	origin := plans.Origin{Run: runtime.RunID(ctx), UserTurns: runtime.UserTurns(history)}
+// prepare returns a draft, and the run that will write it.
+func (p *Planner) prepare(ctx context.Context, task string, history []runtime.Message, delegated bool) (*draft, iter.Seq2[runtime.Event, error], error) {
+	origin := plans.Origin{Run: runtime.RunID(ctx)}
+	if p.config.Plans != nil {
+		origin.UserTurns = runtime.UserTurns(history)
+	}
 	if p.config.Inject != nil {
 		history = p.config.Inject(slices.Clone(history))
 	}
 	messages, err := runtime.Brief(history, task, nil)
 	if err != nil {
-		return Outcome{}, err
+		return nil, nil, err
 	}
-	d, head := newDraft(task, history, delegated), 0
-	d.guided = p.config.Model.Info(ctx).Guided
+	d := newDraft(task, history, delegated)
+	d.origin, d.guided = origin, p.config.Model.Info(ctx).Guided
 	if store := p.config.Plans; store != nil {
 		var unread error
-		if d.current, head, unread = store.Current(ctx, origin); d.guided && d.current != nil {
+		if d.current, d.head, unread = store.Current(ctx, origin); d.guided && d.current != nil {
 			messages = withoutPlans(messages)
 		}
 		stored := planContext(func(context.Context) (*plans.Plan, error) { return d.current, unread })
@@ -104,16 +108,24 @@ func (p *Planner) plan(ctx context.Context, task string, history []runtime.Messa
 	if d.guided {
 		agent = p.guided[job{briefed: d.isLong(), revising: d.current != nil || d.shown > 0}]
 	}
+	return d, agent.Stream(context.WithValue(ctx, draftKey{}, d), messages...), nil
+}
+
+func (p *Planner) plan(ctx context.Context, task string, history []runtime.Message, delegated bool, yield func(runtime.Event) bool) (Outcome, error) {
+	d, events, err := p.prepare(ctx, task, history, delegated)
+	if err != nil {
+		return Outcome{}, err
+	}
 	var own string
-	for event, err := range agent.Stream(context.WithValue(ctx, draftKey{}, d), messages...) {
+	for event, err := range events {
 		own = cmp.Or(own, event.Run)
 		switch {
 		case err != nil:
 			return Outcome{}, err
 		case event.Run == own && event.Result != nil && event.Err == nil && event.Result.Stop != runtime.StopSuspended:
 			// Whoever sees the last event may rely on the plan being stored.
-			origin.Run = event.Root
-			outcome, err := p.conclude(ctx, event.Result, d, origin, head)
+			d.origin.Run = event.Root
+			outcome, err := p.conclude(ctx, event.Result, d)
 			yield(event)
 			return outcome, err
 		case !yield(event):
@@ -133,7 +145,7 @@ func withoutPlans(messages []runtime.Message) []runtime.Message {
 	return messages
 }
 
-func (p *Planner) conclude(ctx context.Context, result *runtime.Result, d *draft, origin plans.Origin, head int) (Outcome, error) {
+func (p *Planner) conclude(ctx context.Context, result *runtime.Result, d *draft) (Outcome, error) {
 	outcome := Outcome{
 		Text: result.Text, Title: title(cmp.Or(d.page.objective, d.task)), Brief: d.constraints(), Usage: result.Usage,
 		NeedsInput: result.Stop == runtime.StopNeedsInput, NoPlan: declined(result) || d.page.objective != "" && d.page.steps == 0,
@@ -144,7 +156,7 @@ func (p *Planner) conclude(ctx context.Context, result *runtime.Result, d *draft
 	if outcome.NeedsInput || outcome.NoPlan || p.config.Plans == nil {
 		return outcome, nil
 	}
-	saved, err := p.config.Plans.Save(ctx, origin, head, outcome.Title, outcome.Text)
+	saved, err := p.config.Plans.Save(ctx, d.origin, d.head, outcome.Title, outcome.Text)
 	if err != nil {
 		return outcome, fmt.Errorf("%w: %w", ErrNotSaved, err)
 	}

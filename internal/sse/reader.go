@@ -14,8 +14,8 @@ const MaxEvent = 32 << 20
 
 // A buffer starts small, since most streams trickle, and grows while reads fill it.
 const (
-	smallBuffer = 2 << 10
-	largeBuffer = 32 << 10
+	smallBuffer = 1 << 10
+	largeBuffer = 16 << 10
 )
 
 // ErrTooLarge means that an event exceeds [MaxEvent].
@@ -48,7 +48,7 @@ func NewReader(source io.Reader) *Reader {
 // Release hands the reader's memory on to the next stream.
 func (r *Reader) Release() {
 	r.source, r.err = nil, nil
-	if cap(r.buffer)+cap(r.data) <= 2*largeBuffer {
+	if cap(r.buffer)+cap(r.data) <= 4*largeBuffer {
 		readers.Put(r)
 	}
 }

@@ -40,7 +40,7 @@ type exchange struct {
 	decoder Decoder
 }
 
-func (c *Client) attempt(ctx context.Context, request *runtime.Request, dialect *Dialect, stream func(string)) (runtime.Reply, *Fault) {
+func (c *Client) attempt(ctx context.Context, request *runtime.Request, dialect *Dialect, stream func(string), reply *runtime.Reply) *Fault {
 	x := &exchange{Client: c, route: dialect.Route, draft: Draft{stream: stream, marksThought: c.Thinking != runtime.ThinkingTagged}}
 	x.decoder = dialect.NewDecoder(&x.draft)
 	ctx = x.idle.watch(ctx, c.IdleTimeout)
@@ -50,10 +50,12 @@ func (c *Client) attempt(ctx context.Context, request *runtime.Request, dialect 
 		ctx = x.live.silence.watch(ctx, c.SilenceTimeout)
 		defer x.live.silence.stop()
 	}
+	return x.finish(request, dialect, reply, x.run(ctx, request, dialect))
+}
 
-	fault := x.run(ctx, request, dialect)
+func (x *exchange) finish(request *runtime.Request, dialect *Dialect, reply *runtime.Reply, fault *Fault) *Fault {
 	state := x.decoder.Finish(dialect)
-	reply := x.draft.reply(c.Name)
+	*reply = x.draft.reply(x.Name)
 	if len(state) > 0 {
 		reply.State = joinState(dialect.Origin, state, reply.Reasoning)
 	}
@@ -65,7 +67,7 @@ func (c *Client) attempt(ctx context.Context, request *runtime.Request, dialect 
 	if fault = cmp.Or(x.draft.Fault, fault); fault != nil {
 		fault.key = x.key
 	}
-	return reply, fault
+	return fault
 }
 
 func (x *exchange) run(ctx context.Context, request *runtime.Request, dialect *Dialect) *Fault {
@@ -74,7 +76,7 @@ func (x *exchange) run(ctx context.Context, request *runtime.Request, dialect *D
 		return &Fault{Kind: runtime.ErrUnavailable, advice: "cannot get its token", cause: err}
 	}
 	x.key = key
-	response, err := x.post(ctx, header, request, dialect)
+	response, err := x.HTTP.Do(x.newPost(ctx, header, request, dialect))
 	if err != nil {
 		return x.unreachable(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,8 @@ type Endpoint struct {
 	Thinking runtime.Thinking
 	Window   int
 	Guided   bool
+	// OpensThought, if set, is asked once, after the first reply. That one is held back anyway, and shows that the model is loaded.
+	OpensThought func(context.Context, *Client) bool
 }
 
 // Client is a [runtime.Model] that speaks one format to one endpoint, and remembers what that has refused.
@@ -49,6 +52,8 @@ type Client struct {
 	Endpoint
 	dialect atomic.Pointer[Dialect]
 	window  atomic.Int64
+	asked   sync.Once
+	opens   atomic.Bool
 }
 
 // NewClient returns a client. It does no I/O.
@@ -63,22 +68,27 @@ func NewClient(endpoint Endpoint, dialect Dialect) *Client {
 
 // Info implements [runtime.Model].
 func (c *Client) Info(context.Context) runtime.ModelInfo {
-	d := c.dialect.Load()
+	d, thinking := c.dialect.Load(), c.Thinking
+	if c.opens.Load() {
+		thinking = runtime.ThinkingSometimesUnopened
+	}
 	return runtime.ModelInfo{
-		Name: c.Name, ContextWindow: int(c.window.Load()), Thinking: c.Thinking,
+		Name: c.Name, ContextWindow: int(c.window.Load()), Thinking: thinking,
 		ThinksNatively: d.ThinksNatively, FormatWithTools: d.FormatWithTools, Guided: c.Guided,
 	}
 }
 
 // Generate implements [runtime.Model].
-func (c *Client) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
+func (c *Client) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (reply runtime.Reply, _ error) {
 	known := c.dialect.Load()
 	dialect := known
 	waits := backoff.ExponentialBackOff{InitialInterval: firstBackoff, RandomizationFactor: 1.0 / 3, Multiplier: 2, MaxInterval: maxBackoff * 3 / 4}
 	for retries, stepDowns := 0, 0; ; {
-		reply, fault := c.attempt(ctx, request, dialect, stream)
+		fault := c.attempt(ctx, request, dialect, stream, &reply)
 		if fault == nil {
-			c.remember(known, dialect)
+			if c.remember(known, dialect); c.OpensThought != nil {
+				c.asked.Do(func() { c.opens.Store(c.OpensThought(context.WithoutCancel(ctx), c)) })
+			}
 			return reply, nil
 		}
 		if err := ctx.Err(); err != nil {

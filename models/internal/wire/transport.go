@@ -78,7 +78,7 @@ func render(request *runtime.Request, dialect *Dialect) []byte {
 	return body.Bytes
 }
 
-func (c *Client) post(ctx context.Context, header http.Header, request *runtime.Request, dialect *Dialect) (*http.Response, error) {
+func (c *Client) newPost(ctx context.Context, header http.Header, request *runtime.Request, dialect *Dialect) *http.Request {
 	body, u := newBody(), &upload{}
 	dialect.Encode(body, dialect.adapt(request), dialect)
 	u.reader.Reset(body.Bytes)
@@ -92,5 +92,5 @@ func (c *Client) post(ctx context.Context, header http.Header, request *runtime.
 	if c.HTTP.Transport != sharedClient.Transport { // a cookie jar, or a careless transport, writes to it
 		post.Header = header.Clone()
 	}
-	return c.HTTP.Do(post.WithContext(httptrace.WithClientTrace(ctx, &u.trace)))
+	return post.WithContext(httptrace.WithClientTrace(ctx, &u.trace))
 }
