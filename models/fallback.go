@@ -10,10 +10,10 @@ import (
 	"github.com/deputy/deputy/runtime"
 )
 
-// A model that failed is passed over for this long, or for as long as it asked, up to maxRest.
+// A model that failed is passed over for this long, or for as long as it asked, up to maxCooldown.
 const (
-	rest    = 30 * time.Second
-	maxRest = 10 * time.Minute
+	cooldown    = 30 * time.Second
+	maxCooldown = 10 * time.Minute
 )
 
 // Fallback returns a model that tries each of these in turn until one answers.
@@ -21,7 +21,7 @@ const (
 // A call is never passed on once it has given text, nor after a refusal, nor
 // after an overflow, which the agent answers with a shorter history.
 func Fallback(first runtime.Model, others ...runtime.Model) runtime.Model {
-	f := &fallback{group: group{runtime.HideThinking(first)}, resting: make([]atomic.Int64, 1+len(others))}
+	f := &fallback{group: group{runtime.HideThinking(first)}, cooling: make([]atomic.Int64, 1+len(others))}
 	for _, model := range others {
 		f.group = append(f.group, runtime.HideThinking(model))
 	}
@@ -30,7 +30,7 @@ func Fallback(first runtime.Model, others ...runtime.Model) runtime.Model {
 
 type fallback struct {
 	group
-	resting []atomic.Int64 // until when, in Unix nanoseconds
+	cooling []atomic.Int64 // until when, in Unix nanoseconds
 }
 
 func (f *fallback) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (reply runtime.Reply, failures error) {
@@ -46,14 +46,14 @@ func (f *fallback) Generate(ctx context.Context, request *runtime.Request, strea
 		spent = spent.Add(reply.Usage)
 		reply.Usage = spent
 		if err == nil {
-			f.resting[i].Store(0)
+			f.cooling[i].Store(0)
 			return reply, nil
 		}
 		if ctx.Err() != nil || errors.Is(err, runtime.ErrOverflow) || errors.Is(err, runtime.ErrRefusal) {
 			return reply, err
 		}
 		if !errors.Is(err, runtime.ErrRejected) { // which may be true of this request alone
-			f.resting[i].Store(time.Now().Add(restAfter(err)).UnixNano())
+			f.cooling[i].Store(time.Now().Add(cooldownAfter(err)).UnixNano())
 		}
 		if failures != nil {
 			err = fmt.Errorf("%w; then %w", failures, err)
@@ -66,23 +66,23 @@ func (f *fallback) Generate(ctx context.Context, request *runtime.Request, strea
 }
 
 func (f *fallback) order() []int {
-	var ready, resting []int
+	var ready, cooling []int
 	now := time.Now().UnixNano()
-	for i := range f.resting {
-		if f.resting[i].Load() > now {
-			resting = append(resting, i)
+	for i := range f.cooling {
+		if f.cooling[i].Load() > now {
+			cooling = append(cooling, i)
 		} else {
 			ready = append(ready, i)
 		}
 	}
-	return append(ready, resting...)
+	return append(ready, cooling...)
 }
 
-func restAfter(err error) time.Duration {
+func cooldownAfter(err error) time.Duration {
 	if failure, ok := errors.AsType[*runtime.ModelError](err); ok && failure.RetryAfter > 0 {
-		return min(failure.RetryAfter, maxRest)
+		return min(failure.RetryAfter, maxCooldown)
 	}
-	return rest
+	return cooldown
 }
 
 // Route returns a model that picks another by the call's [runtime.Settings.Task], and otherwise uses usual.

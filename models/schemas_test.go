@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/deputy/deputy/agents/planner"
+	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/models"
 	"github.com/deputy/deputy/models/internal/schema"
@@ -102,6 +104,55 @@ func TestTheCheckerRefusesWhatAVendorWould(t *testing.T) {
 	want.NoError(t, err)
 	defer response.Body.Close()
 	want.Equal(t, "status", response.StatusCode, http.StatusBadRequest)
+}
+
+// keywordForms are drawn from to make schemas, sound or not. Each S becomes another schema.
+var keywordForms = [][]string{
+	{`"type":"string"`, `"type":"object"`, `"type":"array"`, `"type":["null","array"]`, `"type":["object","integer","null"]`, `"type":"null"`, `"type":"any"`},
+	{`"properties":{"a":S,"b c":S}`, `"properties":{"a":S}`, `"properties":{}`, `"properties":[]`},
+	{`"required":["a"]`, `"required":["a","a","z"]`, `"required":true`},
+	{`"additionalProperties":false`, `"additionalProperties":S`},
+	{`"items":S`, `"items":[S,S]`, `"prefixItems":[S]`},
+	{`"anyOf":[S,S]`, `"oneOf":[S,{"type":"null"}]`, `"anyOf":[]`, `"anyOf":{"a":S}`},
+	{`"allOf":[S,S]`, `"not":S`, `"$ref":"#"`, `"$ref":"#/$defs/d"`, `"$ref":"#/properties/a"`, `"$ref":7`},
+	{`"enum":["a",null]`, `"enum":[1,{}]`, `"enum":[]`, `"const":"a"`, `"default":1`, `"nullable":true`, `"description":"Hm."`, `"description":1`},
+	{`"minItems":3`, `"maxLength":5000`, `"minLength":-1`, `"pattern":"(?=a)"`, `"pattern":"^a$"`, `"format":"uri"`, `"exclusiveMinimum":true`, `"multipleOf":0`},
+}
+
+func randomSchema(random *rand.Rand, depth int) string {
+	if depth > 3 || depth > 0 && random.IntN(8) == 0 {
+		return []string{`true`, `false`, `{}`, `{"type":"string"}`, `{"type":"integer"}`}[random.IntN(5)]
+	}
+	var members []string
+	for _, forms := range keywordForms {
+		if random.IntN(3) == 0 {
+			members = append(members, forms[random.IntN(len(forms))])
+		}
+	}
+	if depth == 0 {
+		members = append(members, `"$defs":{"d":S}`)
+	}
+	parts := strings.Split("{"+strings.Join(members, ",")+"}", "S")
+	for i := range parts[1:] {
+		parts[i] += randomSchema(random, depth+1)
+	}
+	return strings.Join(parts, "")
+}
+
+func FuzzGeneratedSchemasAreAccepted(f *testing.F) {
+	for seed := range uint64(150) {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, seed uint64) {
+		text := []byte(randomSchema(rand.New(rand.NewPCG(seed, 1)), 0))
+		err := modeltest.CheckTools(runtime.ToolSpec{Name: "f", Parameters: text})
+		if sent, strict := schema.Anthropic.Reply(text); strict && err == nil && len(jsonreply.Members(jsonreply.Get(sent, "properties"))) > 0 {
+			err = modeltest.CheckFormat(runtime.Format{Name: "n", Schema: text})
+		}
+		if err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+	})
 }
 
 func FuzzAnySchemaBecomesOneThatIsAccepted(f *testing.F) {

@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/deputy/deputy/internal/want"
 	"github.com/deputy/deputy/models"
 	"github.com/deputy/deputy/runtime"
@@ -227,6 +229,32 @@ func TestAModelThatCanBeginInsideAThoughtIsNeverTrusted(t *testing.T) {
 			want.Equal(t, template, strings.Join(all, "|"), expected)
 		}
 	}
+}
+
+func TestAFlaggedThoughtAfterTextStaysHidden(t *testing.T) {
+	const thought = `{"content":"SECRET","extra_content":{"google":{"thought":true}}}`
+	body := events(delta(thought), delta(`{"content":"Yes"}`), delta(thought), delta(`{"content":"."}`), "[DONE]")
+	all, _ := pieces(t, openTemplated(t, "gemini/google/gemini-3-pro", "", "", []string{body}))
+	want.Equal(t, "pieces", strings.Join(all, "|"), "Yes|.")
+}
+
+func FuzzAnyStreamIsReadAndGoesBackAsJSON(f *testing.F) {
+	for i, wire := range wires {
+		p := phrasebook[wire]
+		f.Add(uint8(i), p.say("é")+p.toolRound+p.say("b")+p.done)
+	}
+	f.Fuzz(func(t *testing.T, wire uint8, body string) {
+		model := replay(t, wires[int(wire)%len(wires)], 200, "text/event-stream", func() io.Reader { return strings.NewReader(body) })
+		reply, err := call(t, model, hello())
+		if err != nil {
+			return
+		}
+		request := hello()
+		request.Messages = append(request.Messages, runtime.Message{Role: runtime.RoleAssistant, Text: reply.Text, State: reply.State}, runtime.User("And?"))
+		reply, err = call(t, model, request)
+		want.NoError(t, err)
+		want.Equal(t, "valid JSON", jsontext.Value(reply.Body()).IsValid(), true)
+	})
 }
 
 func openTemplated(t *testing.T, name, path, template string, replies []string) runtime.Model {

@@ -15,6 +15,7 @@ import (
 )
 
 func FuzzAnyHistoryIsRefusedOrRepairedForAStrictProvider(f *testing.F) {
+	f.Add(`[{"role":"user","name":"a","content":[{"type":"file","file":{"filename":"a.txt","file_data":"YQ=="}},{"type":"input_audio","input_audio":{"data":"YQ=="}},{"type":"x"}]}]`, true)
 	const ask, call = `{"role":"user","content":"Hi"}`, `{"id":"a","type":"function","function":{"name":"look up","arguments":"{\"q\":"}}`
 	for _, history := range []string{
 		`[` + ask + `]`,

@@ -28,37 +28,37 @@ const (
 // to its Reasoning. Every agent does this to its model; agents that are given
 // the same wrapped model share what it learns.
 func HideThinking(model Model) Model {
-	if _, wrapped := model.(*discreetModel); wrapped {
+	if _, wrapped := model.(*filteredModel); wrapped {
 		return model
 	}
-	m := &discreetModel{model: model}
-	m.doubt.Store(1)
+	m := &filteredModel{model: model}
+	m.toHold.Store(1)
 	return m
 }
 
-// doubtAfterUnopened is high because some models think only on some turns.
-const doubtAfterUnopened = 20
+// heldAfterUnopened is high because some models think only on some turns.
+const heldAfterUnopened = 20
 
-type discreetModel struct {
+type filteredModel struct {
 	model Model
-	// doubt is how many more replies must begin outside a thought before text streams at once.
-	doubt atomic.Int64
+	// toHold is how many more replies must begin outside a thought before text streams at once.
+	toHold atomic.Int64
 }
 
-func (m *discreetModel) Info(ctx context.Context) ModelInfo {
+func (m *filteredModel) Info(ctx context.Context) ModelInfo {
 	info := m.model.Info(ctx)
 	info.Thinking = ThinkingHidden
 	return info
 }
 
-func (m *discreetModel) Generate(ctx context.Context, request *Request, stream func(string)) (reply Reply, err error) {
+func (m *filteredModel) Generate(ctx context.Context, request *Request, stream func(string)) (reply Reply, err error) {
 	kind := m.model.Info(ctx).Thinking
 	if kind == ThinkingHidden {
 		return m.model.Generate(ctx, request, stream)
 	}
 	// Prose in front of expected JSON is never shown, so holding it costs nothing, and it may hold a draft.
 	wantsJSON := request.Format != nil || request.wantsJSON
-	suspect := kind == ThinkingUnopened || kind == ThinkingSometimesUnopened || kind == ThinkingUnknown && m.doubt.Load() > 0
+	suspect := kind == ThinkingUnopened || kind == ThinkingSometimesUnopened || kind == ThinkingUnknown && m.toHold.Load() > 0
 	filter := &thinking.Filter{Hold: suspect || wantsJSON, JSON: wantsJSON}
 	reply, err = m.model.Generate(ctx, request, func(chunk string) { stream(filter.Write(chunk)) })
 	if rest := m.finish(&reply, filter, kind, suspect, err); rest != "" && err == nil {
@@ -68,7 +68,7 @@ func (m *discreetModel) Generate(ctx context.Context, request *Request, stream f
 }
 
 // finish cleans the reply, learns from it, and returns the text that is still to be streamed.
-func (m *discreetModel) finish(reply *Reply, filter *thinking.Filter, kind Thinking, suspect bool, err error) (rest string) {
+func (m *filteredModel) finish(reply *Reply, filter *thinking.Filter, kind Thinking, suspect bool, err error) (rest string) {
 	filter.CutOff = err != nil || reply.Truncated
 	rest = filter.Close()
 	switch {
@@ -77,9 +77,9 @@ func (m *discreetModel) finish(reply *Reply, filter *thinking.Filter, kind Think
 		reply.Text, reply.Reasoning = "", reply.Reasoning+reply.Text
 		return ""
 	case filter.Unopened:
-		m.doubt.Store(doubtAfterUnopened)
+		m.toHold.Store(heldAfterUnopened)
 	case suspect && (filter.Tagged || reply.Reasoning != "" || rest != "" && !filter.Verbatim):
-		m.doubt.Add(-1)
+		m.toHold.Add(-1)
 	}
 	if filter.Tagged {
 		whole := thinking.Filter{Hold: true, JSON: filter.JSON, CutOff: filter.CutOff}

@@ -23,8 +23,8 @@ const (
 func (g Graph) Check(tools []runtime.Tool, finished ...string) error {
 	if len(g.Steps) == 0 {
 		return fmt.Errorf("%w: it has no steps", ErrInvalidGraph)
-	} else if len(g.Steps) > MaxSteps {
-		return fmt.Errorf("%w: it has %d steps, and the limit is %d", ErrInvalidGraph, len(g.Steps), MaxSteps)
+	} else if len(g.Steps) > maxSteps {
+		return fmt.Errorf("%w: it has %d steps, and the limit is %d", ErrInvalidGraph, len(g.Steps), maxSteps)
 	}
 	c := checker{steps: g.Explicit(), tools: tools, index: map[string]int{}, schemas: map[string]*runtime.Schema{}}
 	for _, id := range finished {

@@ -12,8 +12,8 @@ import (
 	"github.com/deputy/deputy/runtime"
 )
 
-// MaxSteps limits a [Graph].
-const MaxSteps = 10_000
+// maxSteps limits a [Graph].
+const maxSteps = 10_000
 
 // ErrInvalidGraph is what [Graph.Check] fails with.
 var ErrInvalidGraph = errors.New("invalid plan")

@@ -17,9 +17,9 @@ import (
 
 // Why a reply held no object. The errors never quote the reply, which may hold reasoning.
 var (
-	ErrNoObject   = errors.New("the reply holds no JSON object")
+	errNoObject   = errors.New("the reply holds no JSON object")
 	ErrUnfinished = errors.New("the JSON object was cut off")
-	ErrMalformed  = errors.New("the JSON object is malformed")
+	errMalformed  = errors.New("the JSON object is malformed")
 )
 
 const (
@@ -104,11 +104,11 @@ func (r *Reader) Object() (jsontext.Value, error) {
 	case r.state <= opened && r.passed:
 		return nil, fmt.Errorf("the JSON object has no %q", r.Field)
 	case r.state <= opened:
-		return nil, ErrNoObject
+		return nil, errNoObject
 	case r.state < finished:
 		return nil, ErrUnfinished
 	case r.state == broken || !jsontext.Value(r.object).IsValid(jsontext.AllowInvalidUTF8(true)):
-		return nil, ErrMalformed
+		return nil, errMalformed
 	}
 	return r.object, nil
 }

@@ -139,6 +139,8 @@ func (c *converter) object(n node, depth int) node {
 	declaredOpen := extra.Kind() == 't' || extra.Kind() == '{'
 	freeForm := len(properties) == 0 && !n.closed() || declaredOpen
 	switch {
+	case depth == 0 && c.rules == Gemini && len(properties) == 0 && c.reply:
+		return read(c.root)
 	case depth == 0 && c.rules == Gemini && len(properties) == 0:
 		return read(jsontext.Value(NoParameters))
 	case depth > 0 && (c.singleTyped() && len(properties) == 0 || c.strict() && freeForm):

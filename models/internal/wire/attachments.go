@@ -12,8 +12,8 @@ import (
 // PDF is the kind of file that every format has a place for.
 const PDF = "application/pdf"
 
-// MediaType is that of a file's data or, for one at an address, [PDF] if its name says so.
-func MediaType(file runtime.File) string {
+// mediaTypeOf is that of a file's data or, for one at an address, [PDF] if its name says so.
+func mediaTypeOf(file runtime.File) string {
 	mediaType, _ := file.Data()
 	address, _, _ := strings.Cut(file.URL, "?")
 	if strings.HasPrefix(address, "http") && (strings.HasSuffix(strings.ToLower(address), ".pdf") || strings.HasSuffix(strings.ToLower(file.Name), ".pdf")) {
@@ -31,7 +31,7 @@ func (d *Dialect) adapt(request *runtime.Request) *runtime.Request {
 	adapted.Messages = make([]runtime.Message, 0, len(request.Messages)+1)
 	var moved runtime.Message // from tool results, for a format that has only text there
 	for i, m := range request.Messages {
-		if m = d.sift(m); m.Role == runtime.RoleTool && m.HasAttachments() && !d.ToolAttachments {
+		if m = d.withNotes(m); m.Role == runtime.RoleTool && m.HasAttachments() && !d.ToolAttachments {
 			moved = join(moved, m)
 			m.Text, m.Images, m.Files = m.Text+"\n\n[Its attachments follow.]", nil, nil
 		} else if m.Role == runtime.RoleUser && moved.HasAttachments() {
@@ -61,7 +61,7 @@ func join(m, other runtime.Message) runtime.Message {
 	return m
 }
 
-func (d *Dialect) sift(m runtime.Message) runtime.Message {
+func (d *Dialect) withNotes(m runtime.Message) runtime.Message {
 	if !m.HasAttachments() {
 		return m
 	}
@@ -75,10 +75,10 @@ func (d *Dialect) sift(m runtime.Message) runtime.Message {
 		}
 	}
 	for _, file := range files {
-		switch mediaType, refused := MediaType(file), d.refuses(attachmentKey(file.URL)); {
+		switch mediaType, refused := mediaTypeOf(file), d.refuses(attachmentKey(file.URL)); {
 		case !refused && d.Images && strings.HasPrefix(mediaType, "image/"):
 			_, content := file.Data()
-			m.Images = append(m.Images, runtime.Image{URL: DataURL(mediaType, content)})
+			m.Images = append(m.Images, runtime.Image{URL: dataURL(mediaType, content)})
 		case !refused && d.Files && slices.Contains(d.FileTypes, mediaType):
 			m.Files = append(m.Files, file)
 		default:
@@ -89,13 +89,13 @@ func (d *Dialect) sift(m runtime.Message) runtime.Message {
 	return m
 }
 
-// DataURL spells out the media type, which the sender of a file may have left to its name.
-func DataURL(mediaType, content string) string { return "data:" + mediaType + ";base64," + content }
+// dataURL spells out the media type, which the sender of a file may have left to its name.
+func dataURL(mediaType, content string) string { return "data:" + mediaType + ";base64," + content }
 
 // FileURL returns where a file is, and whether that is a data URL.
 func FileURL(file runtime.File) (url string, inline bool) {
 	if mediaType, content := file.Data(); content != "" {
-		return DataURL(mediaType, content), true
+		return dataURL(mediaType, content), true
 	}
 	return file.URL, false
 }
@@ -108,11 +108,11 @@ func (d *Dialect) omit(request *runtime.Request, fault *Fault) *Dialect {
 	var files, current, earlier []key
 	turn := &current
 	for _, m := range slices.Backward(request.Messages) {
-		for _, image := range base.sift(runtime.Message{Images: m.Images}).Images {
+		for _, image := range base.withNotes(runtime.Message{Images: m.Images}).Images {
 			*turn = append(*turn, attachmentKey(image.URL))
 		}
 		for _, file := range m.Files {
-			if sent := base.sift(runtime.Message{Files: []runtime.File{file}}); sent.HasAttachments() {
+			if sent := base.withNotes(runtime.Message{Files: []runtime.File{file}}); sent.HasAttachments() {
 				files, *turn = append(files, attachmentKey(file.URL)), append(*turn, attachmentKey(file.URL))
 			}
 		}
@@ -123,7 +123,7 @@ func (d *Dialect) omit(request *runtime.Request, fault *Fault) *Dialect {
 	var sets [][]key
 	switch {
 	case errors.Is(fault.Kind, runtime.ErrRejected) && fault.cause == nil, fault.status == http.StatusRequestEntityTooLarge,
-		fault.status == http.StatusInternalServerError && fault.names("image", "audio", "modal", "vision", "content"):
+		fault.status == http.StatusInternalServerError && fault.names("image", "audio", "modal", "vision", "content[", "content part"):
 		sets = [][]key{files, earlier, current, slices.Concat(current, earlier)}
 	case errors.Is(fault.Kind, runtime.ErrOverflow): // the agent cannot tell a PDF's size
 		sets = [][]key{files}

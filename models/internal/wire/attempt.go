@@ -22,8 +22,8 @@ const (
 	maxErrorBody = 64 << 10
 	// maxReply bounds the text, reasoning and calls of one reply.
 	maxReply = sse.MaxEvent
-	// lingering is how long the end of a body is awaited after its last event, to keep the connection.
-	lingering = 100 * time.Millisecond
+	// drainTimeout is how long the end of a body is awaited after its last event, to keep the connection.
+	drainTimeout = 100 * time.Millisecond
 )
 
 var errTooLarge = errors.New("the reply is larger than 32 MiB")
@@ -124,7 +124,7 @@ func (x *exchange) readEvents(ctx context.Context, body io.Reader) error {
 			return errTooLarge
 		}
 	}
-	x.idle.shorten(lingering)
+	x.idle.shorten(drainTimeout)
 	_, _ = io.Copy(io.Discard, body) // a failure costs only the connection
 	return io.EOF
 }

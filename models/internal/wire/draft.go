@@ -23,6 +23,7 @@ type Draft struct {
 
 	// marksThought is set for a model whose text is held back in case it begins inside a thought.
 	marksThought bool
+	marked       int // the length of that mark
 	kept         int
 	text         strings.Builder
 	stream       func(string)
@@ -47,14 +48,14 @@ func (d *Draft) Say(text []byte) {
 	d.text.Grow(max(len(text), 256-start))
 	// The server has sent the thought apart, and does not repeat it. An empty one tells the tag filter that it is over.
 	if start == 0 && d.marksThought && strings.TrimSpace(d.Reasoning.String()) != "" && !strings.HasPrefix(d.Reasoning.String(), string(text)) {
-		d.text.WriteString("<think></think>")
+		d.marked, _ = d.text.WriteString("<think></think>")
 	}
 	d.text.Write(text)
 	d.stream(d.text.String()[start:])
 }
 
-// Text returns the text so far.
-func (d *Draft) Text() string { return d.text.String() }
+// Text returns what the model has written so far.
+func (d *Draft) Text() string { return d.text.String()[d.marked:] }
 
 // PartSize is what a call or a block counts for by itself, which bounds their number.
 const PartSize = 2 << 10
@@ -68,7 +69,7 @@ func (d *Draft) size() int { return d.text.Len() + d.Reasoning.Len() + d.kept }
 func (d *Draft) Refuse(why string) { d.Fault = &Fault{Kind: runtime.ErrRefusal, Message: why} }
 
 func (d *Draft) reply(name string) runtime.Reply {
-	reply := runtime.Reply{Model: name, Text: d.Text(), Reasoning: d.Reasoning.String(), Truncated: d.Truncated, Usage: d.Usage}
+	reply := runtime.Reply{Model: name, Text: d.text.String(), Reasoning: d.Reasoning.String(), Truncated: d.Truncated, Usage: d.Usage}
 	for _, call := range d.Calls {
 		if (call.Name != "" || len(call.Arguments) > 0) && d.size() <= maxReply {
 			reply.Calls = append(reply.Calls, runtime.ToolCall{ID: call.ID, Name: call.Name, Arguments: string(call.Arguments)})
