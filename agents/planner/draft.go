@@ -89,7 +89,9 @@ func sourcesOf(task string, history []runtime.Message, delegated bool) []source 
 }
 
 // isLong leaves out the requests for revisions, so that a short conversation's plan is revised as it was written.
-func (d *draft) isLong() bool { return len(d.sources())-min(d.shown, shortRevisions) > shortConversation }
+func (d *draft) isLong() bool {
+	return len(d.sources())-min(d.shown, shortRevisions) > shortConversation
+}
 
 func isPlan(text string) bool {
 	return strings.Contains(text, "\n1. ") && strings.Contains(text, "## ")
