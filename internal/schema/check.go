@@ -17,6 +17,7 @@ import (
 
 const (
 	maxFlaws     = 20
+	maxDepth     = 100
 	matchTimeout = 100 * time.Millisecond
 	// A check may apply baseSteps schemas, and stepsPerByte more for each byte of the value. Only references that multiply need more.
 	baseSteps, stepsPerByte = 100_000, 20
@@ -107,7 +108,7 @@ func (c *checker) check(node, v *value) verdict {
 		return valid
 	case node.is('f'):
 		return c.fail("false", "nothing is allowed here")
-	case !node.is('{') || c.steps < 0 || v.is('n') && node.get("nullable").is('t'): // the last is OpenAPI's
+	case !node.is('{') || c.steps < 0 || len(c.path) > maxDepth || v.is('n') && node.get("nullable").is('t'): // the last is OpenAPI's
 		return unknown
 	case node.get("$ref") != nil && c.draft != 0 && c.draft <= 7: // which ignore its siblings
 		return c.reference(node, v)

@@ -14,7 +14,7 @@ func (s *Schema) Mend(text jsontext.Value) jsontext.Value {
 		return text
 	}
 	object := &value{kind: '{', fields: map[string]*value{"type": {kind: '"', text: "object"}}}
-	return s.checker(text).mend([]*value{s.root, object}, v).append(nil, false)
+	return s.checker(text).mend([]*value{s.root, object}, v).json()
 }
 
 // mend takes all the schemas that may describe v, as it cannot tell which variant was meant.

@@ -7,7 +7,7 @@
 package schema
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -36,7 +36,7 @@ func Parse(text jsontext.Value) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	} else if kind := root.get("type"); !root.is('{') || kind != nil && !kind.lists("object") {
-		return nil, errors.New(`the schema must describe an object: use a struct, or "type": "object"`)
+		return nil, fmt.Errorf(`the schema must describe an object, not %.50s: use a struct, or "type": "object"`, cmp.Or(kind, root))
 	}
 	s := &Schema{root: root}
 	for name, draft := range drafts {
@@ -45,6 +45,13 @@ func Parse(text jsontext.Value) (*Schema, error) {
 		}
 	}
 	walk(root, "", func(node *value, _ jsontext.Pointer) {
+		for name, quoted := range node.fields { // a limit of "100" is still meant as one
+			if k, known := keywords[name]; known && quoted.is('"') && !k.takes(quoted) && jsontext.Value(quoted.text).IsValid() {
+				if number := (&value{kind: '0', text: quoted.text}); k.takes(number) {
+					node.fields[name] = number
+				}
+			}
+		}
 		for _, id := range []*value{node.get("$id"), node.get("id")} {
 			s.embeds = s.embeds || node != root && id.is('"') && !strings.HasPrefix(id.text, "#")
 		}
@@ -142,7 +149,7 @@ func (s *Schema) Numeric(name string) bool {
 
 // Without returns the text of the schema less the named properties, in all its variants.
 func (s *Schema) Without(names ...string) jsontext.Value {
-	return s.without(s.root, names, new(int)).append(nil, false)
+	return s.without(s.root, names, new(int)).json()
 }
 
 // maxCopies ends references that loop or multiply.

@@ -44,6 +44,7 @@ func TestForeignSchemasAcceptWhatTheyAllowAndRefuseWhatTheyCertainlyForbid(t *te
 		{"", `{"uniqueItems":true}`, `[1234567890123456789,1234567890123456788]`, `[{"a":1,"b":2},{"b":2.0,"a":1}]`},
 		{"", `{"type":"integer","maximum":100}`, `1e2`, `1e999999999`},
 		{"", `{"type":"string","nullable":true,"required":true}`, `null`, `1`},
+		{"", `{"maximum":"1250.50"}`, `1250.5`, `1250.51`},
 		{"", `{"type":"int","minimum":1}`, `1`, `0`},
 		{draft7, `{"type":"string","format":"date-time"}`, `"2027-01-05 10:00"`, `1`},
 		{"", `{"type":"string","oneOf":[{"format":"date"},{"format":"date-time"}]}`, `"2027-01-05"`, `1`},
@@ -73,6 +74,8 @@ func TestACheckThatWouldNeverEndIsLeftToTheServer(t *testing.T) {
 		levels = append(levels, fmt.Sprintf(`"%d":{"allOf":[{"$ref":"#/$defs/%d"},{"$ref":"#/$defs/%[2]d"}]}`, i+1, i))
 	}
 	want.NoError(t, parse(t, `{"properties":{"v":{"$ref":"#/$defs/60"}},"$defs":{`+strings.Join(levels, ",")+`}}`).Check([]byte(`{"v":"a"}`)))
+	deep := strings.Repeat("[", 9000) + strings.Repeat("]", 9000)
+	want.NoError(t, parse(t, `{"properties":{"v":{"anyOf":[{"type":"null"},{"items":{"$ref":"#/properties/v"}}]}}}`).Check([]byte(`{"v":`+deep+`}`)))
 	slow := strings.Repeat(`"`+strings.Repeat("a", 50)+`!",`, 1000)
 	want.NoError(t, parse(t, `{"properties":{"v":{"items":{"pattern":"^(a|a?)+(?=b)"}}}}`).Check([]byte(`{"v":[`+slow+`1]}`)))
 }

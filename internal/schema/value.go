@@ -3,6 +3,7 @@ package schema
 import (
 	"bytes"
 	"maps"
+	"math"
 	"math/big"
 	"slices"
 	"strconv"
@@ -103,19 +104,22 @@ func (v *value) number() *big.Rat {
 	return number
 }
 
-func (v *value) String() string { return string(v.append(nil, false)) }
+// String may stop early, since it is for messages.
+func (v *value) String() string { return string(v.append(nil, false, 1200)) }
+
+func (v *value) json() jsontext.Value { return v.append(nil, false, math.MaxInt) }
 
 // key is the same for equal values: 1.0 equals 1, and the order of keys is of no account.
-func (v *value) key() string { return string(v.append(nil, true)) }
+func (v *value) key() string { return string(v.append(nil, true, math.MaxInt)) }
 
-func (v *value) append(out []byte, canonical bool) []byte {
+func (v *value) append(out []byte, canonical bool, limit int) []byte {
 	switch v.kind {
 	case '"':
-		return append(out, jsonreply.Quote(v.text)...)
+		return append(out, jsonreply.Quote(v.text[:min(len(v.text), limit)])...)
 	case '[':
 		out = append(out, '[')
-		for _, item := range v.items {
-			out = append(item.append(out, canonical), ',')
+		for i := 0; i < len(v.items) && len(out) < limit; i++ {
+			out = append(v.items[i].append(out, canonical, limit), ',')
 		}
 		return append(bytes.TrimSuffix(out, []byte(",")), ']')
 	case '{':
@@ -124,14 +128,14 @@ func (v *value) append(out []byte, canonical bool) []byte {
 			names = slices.Sorted(maps.Keys(v.fields))
 		}
 		out = append(out, '{')
-		for _, name := range names {
-			out = append(append(out, jsonreply.Quote(name)...), ':')
-			out = append(v.fields[name].append(out, canonical), ',')
+		for i := 0; i < len(names) && len(out) < limit; i++ {
+			out = append(append(out, jsonreply.Quote(names[i])...), ':')
+			out = append(v.fields[names[i]].append(out, canonical, limit), ',')
 		}
 		return append(bytes.TrimSuffix(out, []byte(",")), '}')
 	}
-	if number := v.number(); canonical && number != nil {
-		return append(out, number.RatString()...)
+	if canonical && isNumber(v) {
+		return append(out, v.number().RatString()...)
 	}
 	return append(out, v.text...)
 }

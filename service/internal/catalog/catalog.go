@@ -68,7 +68,7 @@ func (c *Catalog) load() error {
 		c.http = append(c.http, tool)
 	}
 	for _, file := range c.config.Files {
-		loaded, err := file.load()
+		loaded, err := file.load(c.config.Logger)
 		if err != nil {
 			return err
 		}

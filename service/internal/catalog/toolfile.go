@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 
@@ -34,7 +35,7 @@ type definition struct {
 	Function    *definition    `json:"function"`
 }
 
-func (c ToolFileConfig) load() (loaded []runtime.Tool, _ error) {
+func (c ToolFileConfig) load(logger *slog.Logger) (loaded []runtime.Tool, _ error) {
 	if c.File == "" || !strings.Contains(c.URL, "{name}") {
 		return nil, errors.New("tool_files: each needs a file, and a url with {name} where a tool's name goes")
 	}
@@ -61,6 +62,9 @@ func (c ToolFileConfig) load() (loaded []runtime.Tool, _ error) {
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: tool %d (%s): %w", c.File, i+1, d.Name, err)
+		}
+		if at, err := malformed(tool.Parameters.Schema); err != nil {
+			logger.Warn("part of a schema is left to the tool to check", "file", c.File, "tool", d.Name, "at", at, "reason", err)
 		}
 		tool.ToolRules = rules.of(d.Name, tool.Parameters.Schema)
 		built, err := tool.build()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/deputy/deputy/internal/schema"
@@ -36,11 +37,18 @@ func (s *ToolSchema) read(node *yaml.Node) error {
 	} else if s.Schema, err = runtime.ParseSchema(text); err != nil {
 		return err
 	}
-	parsed, _ := schema.Parse(text) // it has just been parsed
-	if at, err := parsed.Malformed(); err != nil {
+	if at, err := malformed(s.Schema); err != nil {
 		return fmt.Errorf("line %d: %w", yamlfile.Line(node, at), err)
 	}
 	return nil
+}
+
+func malformed(parameters *runtime.Schema) (jsontext.Pointer, error) {
+	parsed, err := schema.Parse(parameters.JSON())
+	if err != nil {
+		return "", err
+	}
+	return parsed.Malformed()
 }
 
 var (
