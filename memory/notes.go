@@ -57,12 +57,10 @@ func (n *Notes) read(ctx context.Context, kind string) (notes []Note, _ error) {
 	}
 	for record, err := range n.log.Read(ctx, scope.Owned(NoteStream), 0) {
 		note := Note{Time: record.Time, key: record.Key}
-		if err == nil && record.Kind == kind {
-			err = record.Decode(&note)
-			notes = append(notes, note)
-		}
-		if err != nil {
+		if err != nil && !errors.Is(err, journal.ErrDamaged) {
 			return nil, err
+		} else if record.Kind == kind && record.Decode(&note) == nil { // one bad note hides no other
+			notes = append(notes, note)
 		}
 	}
 	return notes, nil

@@ -2,6 +2,7 @@ package plans
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -125,7 +126,7 @@ type Change struct {
 func changes(records iter.Seq2[journal.Record, error]) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		for record, err := range records {
-			if record.Kind == unchanged {
+			if record.Kind == unchanged || errors.Is(err, journal.ErrDamaged) {
 				continue
 			}
 			var r revision

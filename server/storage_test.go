@@ -1,12 +1,14 @@
 package server_test
 
 import (
+	"archive/zip"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -182,5 +184,25 @@ func TestTheDefaultStoreBelongsToOneBot(t *testing.T) {
 	want.NoError(t, open("moved.yaml", "name: shop"))
 	refused(open("shop.yaml", "name: bank"), "shop")
 	_, err = serveOnce(t, service.Config{}, false)
-	refused(err, "shop") // a Go program is a bot too
+	want.NoError(t, err)
+	_, err = serveOnce(t, service.Config{}, true)
+	refused(err, "shop") // without a config it may look, but not answer the shop's customers
+}
+
+func TestADefaultStoreOfTheFirstReleaseOpensForItsBot(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the default folder is elsewhere")
+	}
+	home := t.TempDir()
+	t.Setenv("XDG_STATE_HOME", home)
+	archive, err := zip.OpenReader("testdata/format1-waiting.zip")
+	want.NoError(t, err)
+	defer archive.Close()
+	want.NoError(t, os.CopyFS(filepath.Join(home, "deputy"), archive))
+	svc, err := service.Open(t.Context(), openShop(t).config(t))
+	want.NoError(t, err)
+	defer svc.Close()
+	plan, err := svc.Plans().GetByName(journal.WithScope(t.Context(), journal.Scope{Tenant: "acme", User: "ann"}), "approved")
+	want.NoError(t, err)
+	want.Equal(t, "approved", plan.Approved, true)
 }

@@ -22,13 +22,13 @@ type claim struct {
 	Source string `json:"source,omitzero"`
 }
 
-// bot is zero for the deputy command without a config file, which is no bot in particular.
+// bot is zero for the deputy command without a config file, and for "go run main.go", which are no bot in particular.
 func (c Config) bot() claim {
 	source := c.path
 	if absolute, err := filepath.Abs(c.path); c.path != "" && err == nil {
 		real, _ := filepath.EvalSymlinks(filepath.Dir(absolute)) // the file itself may be a link that each deployment moves
 		source = filepath.Join(cmp.Or(real, filepath.Dir(absolute)), filepath.Base(absolute))
-	} else if build, known := debug.ReadBuildInfo(); known && !strings.HasSuffix(strings.TrimSuffix(build.Path, ".test"), "/cmd/deputy") {
+	} else if build, known := debug.ReadBuildInfo(); known && build.Path != "command-line-arguments" && !strings.HasSuffix(build.Path, "/cmd/deputy") {
 		source = build.Path
 	}
 	return claim{c.Name, source}

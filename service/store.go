@@ -52,7 +52,7 @@ func openBus(ctx context.Context, config Config) (*bus.Bus, error) {
 			return nil, fmt.Errorf("find the state folder: %w: pass --data DIR", err)
 		}
 	}
-	if config.bot() != (claim{}) {
+	if config.Name != "" || config.path != "" { // with neither, it is refused only if it takes another bot's work
 		if err := config.claimStore(); err != nil {
 			return nil, err
 		}

@@ -105,3 +105,19 @@ func TestTheFirstFormatOpens(t *testing.T) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
 }
+
+// The archive is the data directory of a server that was killed. As ann it had made a plan of over 8 KiB
+// and changed its metadata twice, and it had erased bob. It too is never made again.
+func TestTheSecondFormatOpens(t *testing.T) {
+	dir, archive := t.TempDir(), must(zip.OpenReader("testdata/format2.zip"))
+	defer archive.Close()
+	if err := os.CopyFS(dir, archive); err != nil {
+		t.Fatal(err)
+	}
+	store, ctx := plans.NewStore(open(t, embedded.Config{Dir: dir})), journal.WithScope(t.Context(), journal.Scope{Operator: true})
+	all := must(store.List(ctx, plans.Query{})).Plans
+	got := []any{len(all), all[0].Content, all[0].Metadata.Text("done"), len(must(store.Revisions(ctx, all[0].ID)))}
+	if want := []any{1, strings.Repeat("1. Export the accounts. ", 400), "2", 3}; !slices.Equal(got, want) {
+		t.Fatalf("got %.80v, want %.80v", got, want)
+	}
+}

@@ -21,8 +21,8 @@ const (
 	contentKind = "trace:content"
 	// batchBytes keeps a record within NATS's default limit of 1 MiB, however its text is escaped.
 	batchBytes = 128 << 10
-	// shelfBudget is how many chunk ids make one generation of [shelves].
-	shelfBudget = 1 << 19
+	// cacheBudget is how many chunk ids make one generation of [chunkCaches].
+	cacheBudget = 1 << 19
 )
 
 // grain is a way to cut. A text of up to inline bytes is not cut. A chunk has 2^bits more than least on average.
@@ -60,8 +60,8 @@ func (g grain) cut(data []byte) int {
 	return end
 }
 
-// shelf knows which chunks a conversation has stored. It holds none of their text.
-type shelf struct {
+// chunkCache knows which chunks a conversation has stored. It holds none of their text.
+type chunkCache struct {
 	seed   maphash.Seed
 	stored map[uint64]struct{}
 	// passages has the ids of the chunks of each passage, by its hash. There are passageIDs of them in all.
@@ -71,15 +71,15 @@ type shelf struct {
 	anchor journal.Key
 }
 
-func newShelf(anchor journal.Key) *shelf {
-	return &shelf{seed: maphash.MakeSeed(), stored: map[uint64]struct{}{}, passages: map[uint64]string{}, anchor: anchor}
+func newChunkCache(anchor journal.Key) *chunkCache {
+	return &chunkCache{seed: maphash.MakeSeed(), stored: map[uint64]struct{}{}, passages: map[uint64]string{}, anchor: anchor}
 }
 
 // storer is handed each chunk that is new.
 type storer func(id, chunk string)
 
 // put returns the reference to the text that is made of the chunks in ids, and then of rest.
-func (s *shelf) put(ids, rest []byte, store storer) text {
+func (s *chunkCache) put(ids, rest []byte, store storer) text {
 	depth := 1
 	for ids = s.appendIDs(ids, rest, textGrain, store); len(ids) > idGrain.inline; depth++ {
 		ids = s.appendIDs(nil, ids, idGrain, store)
@@ -88,7 +88,7 @@ func (s *shelf) put(ids, rest []byte, store storer) text {
 }
 
 // appendIDs cuts data into chunks.
-func (s *shelf) appendIDs(ids, data []byte, g grain, store storer) []byte {
+func (s *chunkCache) appendIDs(ids, data []byte, g grain, store storer) []byte {
 	for len(data) > 0 {
 		chunk := data[:g.cut(data)]
 		data = data[len(chunk):]
@@ -102,7 +102,7 @@ func (s *shelf) appendIDs(ids, data []byte, g grain, store storer) []byte {
 	return ids
 }
 
-func (s *shelf) remember(passage uint64, ids []byte) {
+func (s *chunkCache) remember(passage uint64, ids []byte) {
 	s.passages[passage] = string(ids)
 	s.passageIDs += len(ids) / idLength
 }
@@ -124,13 +124,13 @@ func (t text) resolve(chunks map[string]string) (string, bool) {
 	return value, true
 }
 
-// shelves remembers the conversations that were active lately. One that it forgot stores its history once more.
-type shelves struct {
-	recent, older map[journal.Key]*shelf
+// chunkCaches remembers the conversations that were active lately. One that it forgot stores its history once more.
+type chunkCaches struct {
+	recent, older map[journal.Key]*chunkCache
 	weight        int
 }
 
-func (s *shelves) take(key journal.Key) *shelf {
+func (s *chunkCaches) take(key journal.Key) *chunkCache {
 	if found := s.recent[key]; found != nil {
 		s.weight -= found.weight()
 		delete(s.recent, key)
@@ -140,12 +140,12 @@ func (s *shelves) take(key journal.Key) *shelf {
 	return s.older[key]
 }
 
-func (s *shelves) keep(key journal.Key, kept *shelf) {
-	if s.recent == nil || s.weight > shelfBudget {
-		s.older, s.recent, s.weight = s.recent, map[journal.Key]*shelf{}, 0
+func (s *chunkCaches) keep(key journal.Key, kept *chunkCache) {
+	if s.recent == nil || s.weight > cacheBudget {
+		s.older, s.recent, s.weight = s.recent, map[journal.Key]*chunkCache{}, 0
 	}
 	s.recent[key] = kept
 	s.weight += kept.weight()
 }
 
-func (s *shelf) weight() int { return len(s.stored) + s.passageIDs + 32 }
+func (s *chunkCache) weight() int { return len(s.stored) + s.passageIDs + 32 }

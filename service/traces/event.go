@@ -22,7 +22,7 @@ const (
 	// Unfinished is what started over an hour ago and has no recorded end: its process may have died.
 	Unfinished = "unfinished"
 
-	patience = time.Hour
+	unfinishedAfter = time.Hour
 )
 
 // event is the data of a record. What can be long is a [text].
@@ -148,7 +148,7 @@ func Cause(err error) string {
 }
 
 func stillOpen(started time.Time) string {
-	if time.Since(started) > patience {
+	if time.Since(started) > unfinishedAfter {
 		return Unfinished
 	}
 	return Running

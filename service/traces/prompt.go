@@ -43,26 +43,26 @@ func (r *Recorder) putRequest(t *tree, call *runtime.ModelCall) text {
 // putMessages is [Recorder.put] of before, the messages as JSON with commas between, and after. It overwrites before.
 func (r *Recorder) putMessages(t *tree, before []byte, messages []runtime.Message, after []byte) text {
 	var ids []byte
-	shelf, store, pending, from := t.checkedShelf(), r.storer(t), before, 0
+	cache, store, pending, from := t.checkedCache(), r.storer(t), before, 0
 	var passage maphash.Hash
-	passage.SetSeed(shelf.seed)
+	passage.SetSeed(cache.seed)
 	for i := range len(messages) - 1 { // the last has no comma, so it ends no passage
-		sum := hashMessage(shelf.seed, &messages[i])
+		sum := hashMessage(cache.seed, &messages[i])
 		if maphash.WriteComparable(&passage, sum); i-from < passageLength/2 || sum%(passageLength/2) != 0 {
 			continue
 		}
-		ids, pending = shelf.appendIDs(ids, pending, textGrain, store), pending[:0]
-		if _, known := shelf.passages[passage.Sum64()]; !known {
+		ids, pending = cache.appendIDs(ids, pending, textGrain, store), pending[:0]
+		if _, known := cache.passages[passage.Sum64()]; !known {
 			pending = append(appendMessages(pending, messages[from:i+1]), ',')
-			shelf.remember(passage.Sum64(), shelf.appendIDs(nil, pending, textGrain, store))
+			cache.remember(passage.Sum64(), cache.appendIDs(nil, pending, textGrain, store))
 		}
-		ids, pending, from = append(ids, shelf.passages[passage.Sum64()]...), pending[:0], i+1
+		ids, pending, from = append(ids, cache.passages[passage.Sum64()]...), pending[:0], i+1
 		passage.Reset()
 	}
 	if r.scratch = append(appendMessages(pending, messages[from:]), after...); ids == nil {
 		return r.put(t, r.scratch)
 	}
-	return shelf.put(ids, r.scratch, store)
+	return cache.put(ids, r.scratch, store)
 }
 
 // hashMessage covers all that [runtime.Message.MarshalJSON] writes.

@@ -46,7 +46,7 @@ type Recorder struct {
 
 	// Only the observer's goroutine uses the rest.
 	trees    map[string]*tree
-	shelves  shelves
+	caches   chunkCaches
 	dropped  int64
 	swept    time.Time
 	unsent   int
@@ -63,8 +63,8 @@ type tree struct {
 
 	dropped    int64 // the recorder's count at the start
 	erased     bool  // while it ran, so the rest of it is not stored
-	shelf      *shelf
-	shelfHolds chan bool // answers whether the chunks of earlier turns are still stored
+	cache      *chunkCache
+	cacheHolds chan bool // answers whether the chunks of earlier turns are still stored
 	batch      map[string]string
 	batchBytes int
 }
@@ -120,14 +120,14 @@ func (r *Recorder) observe(ctx context.Context, e runtime.Event) {
 		data.Title, data.Execution, data.Started, data.Calls = t.summary.Title, t.summary.Execution, t.summary.At, t.summary.Calls
 		key, data.Thread = summaryKey(t.scope, key), t.summary.Thread
 		if delete(r.trees, e.Root); !t.erased && t.dropped == r.dropped {
-			r.shelves.keep(t.content, t.shelf)
+			r.caches.keep(t.content, t.cache)
 		}
 	}
 	r.sendBatch(t)
 	r.send(t, key, string(e.Kind), data, recordBytes)
 }
 
-// noteErasures stops the tracing of the runs that any process has erased while they ran.
+// noteErasures stops the tracing of the runs that any process has erased while they ran, and forgets their chunks.
 func (r *Recorder) noteErasures() {
 	var patterns []journal.Key
 	if patterns, r.erasures = r.erased.Since(r.erasures); len(patterns) == 0 {
@@ -137,11 +137,14 @@ func (r *Recorder) noteErasures() {
 	for _, t := range r.trees {
 		t.erased = t.erased || erased.Matches(t.key)
 	}
+	for _, caches := range []map[journal.Key]*chunkCache{r.caches.recent, r.caches.older} {
+		maps.DeleteFunc(caches, func(content journal.Key, _ *chunkCache) bool { return erased.Matches(content) })
+	}
 }
 
 // afterDrop allows for what may have been lost: chunks, or the end of a tree.
 func (r *Recorder) afterDrop() {
-	if r.shelves = (shelves{}); time.Since(r.swept) > patience {
+	if r.caches = (chunkCaches{}); time.Since(r.swept) > unfinishedAfter {
 		r.swept = time.Now()
 		maps.DeleteFunc(r.trees, func(_ string, t *tree) bool { return stillOpen(t.summary.At) == Unfinished })
 	}
@@ -183,12 +186,12 @@ func (r *Recorder) open(t *tree, first *runtime.ModelCall) {
 		t.summary.Thread = threadOf(first.History)
 	}
 	t.content = contentKey(t.scope, t.summary.Thread)
-	if t.shelf = r.shelves.take(t.content); t.shelf == nil {
-		t.shelf = newShelf(t.key)
+	if t.cache = r.caches.take(t.content); t.cache == nil {
+		t.cache = newChunkCache(t.key)
 	} else {
-		holds, anchor := make(chan bool, 1), t.shelf.anchor
+		holds, anchor := make(chan bool, 1), t.cache.anchor
 		go func() { holds <- r.exists(anchor) }()
-		t.shelfHolds = holds
+		t.cacheHolds = holds
 	}
 	r.send(t, summaryKey(t.scope, t.key), string(t.opening), new(t.summary), recordBytes)
 	t.opening = ""
@@ -275,16 +278,16 @@ func (r *Recorder) put(t *tree, data []byte) text {
 	if len(data) <= textGrain.inline {
 		return text{Value: string(data)}
 	}
-	return t.checkedShelf().put(nil, data, r.storer(t))
+	return t.checkedCache().put(nil, data, r.storer(t))
 }
 
-// checkedShelf starts afresh if the chunks of earlier turns are gone.
-func (t *tree) checkedShelf() *shelf {
-	if t.shelfHolds != nil && !<-t.shelfHolds {
-		t.shelf = newShelf(t.key)
+// checkedCache starts afresh if the chunks of earlier turns are gone.
+func (t *tree) checkedCache() *chunkCache {
+	if t.cacheHolds != nil && !<-t.cacheHolds {
+		t.cache = newChunkCache(t.key)
 	}
-	t.shelfHolds = nil
-	return t.shelf
+	t.cacheHolds = nil
+	return t.cache
 }
 
 func (r *Recorder) storer(t *tree) storer {
