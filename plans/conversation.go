@@ -26,35 +26,37 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 	if err != nil || !newest.exists() {
 		return nil, 0, err
 	}
-	if newest.holds(origin, newest.Origin) {
+	relation, branched := origin.compare(newest.Origin), newest.Restart != fingerprint{}
+	if relation == continued || !branched && newest.holds(origin, newest.Origin) {
 		return &newest.Plan, newest.Version, nil
 	}
-	if len(origin.UserTurns) == 1 && origin.compare(newest.Origin) == unrelated && origin.compare(newest.Restart) == unrelated {
+	if len(origin.UserTurns) == 1 && relation == unrelated && origin.compare(newest.Restart) == unrelated {
 		// Later turns cannot tell this from a client that drops old ones, so it is noted, if it can be.
 		_, _ = s.edit(ctx, key.ID(), func(r *revision) error {
 			r.Restart = origin.fingerprint()
 			return nil
 		})
 	}
+	proven := false // that plan belongs to these turns, which outranks a revision that may belong to another branch
 	for record, err := range s.log.Read(ctx, key, 0) {
 		if err != nil {
 			return nil, 0, err
 		}
-		if record.Seq >= latest.Seq {
+		if record.Seq > latest.Seq {
 			break
 		}
 		r, err := decode(record)
-		switch {
+		switch follows := origin.compare(r.Origin) == continued; {
 		case err != nil:
 			return nil, 0, err
 		case !r.exists():
-			plan = nil
-		case newest.holds(origin, r.Origin):
+			plan, proven = nil, false
+		case follows || !proven && newest.holds(origin, r.Origin):
 			if r.Version != newest.Version {
 				r.lapse()
 				r.Approved = false
 			}
-			plan = &r.Plan
+			plan, proven = &r.Plan, follows
 		}
 	}
 	return plan, newest.Version, nil
@@ -85,7 +87,7 @@ func (s *Store) Save(ctx context.Context, origin Origin, head int, title, conten
 			r.begin(scope, "")
 			r.Unlisted = scope.User == "" && scope.Conversation == ""
 		}
-		r.Origin, r.Restart = origin.fingerprint(), fingerprint{}
+		r.Origin = origin.fingerprint()
 		return r.apply(ctx, Patch{Title: &title, Content: &content})
 	}
 	plan, err := Plan{}, errTaken

@@ -59,6 +59,11 @@ func TestEditingTheFirstTurnAbandonsThePlan(t *testing.T) {
 	}
 	equal(t, current(ctx, s, origin("3", "a b")), "first@1")
 	equal(t, must(s.Get(ctx, plan.ID)).Revision, plan.Revision)
+
+	must(s.Save(ctx, origin("4", "A x"), 1, "T", "second"))
+	equal(t, current(ctx, s, origin("5", "A Y")), "none@2")
+	equal(t, current(ctx, s, origin("6", "a b c")), "first@2")
+	equal(t, current(ctx, s, origin("7", "y z")), "second@2")
 }
 
 func TestARetriedTurnRevisesItsOwnPlans(t *testing.T) {

@@ -84,7 +84,8 @@ func TestAFullStoreIsDegradedAndCanBeErased(t *testing.T) {
 	ann.submit("UNANSWERED " + strings.Repeat("x", 200<<10))
 	<-running.reached
 	want.NoError(t, c.service.Recorder().Flush(t.Context()))
-	for c.do("POST /api/plans", `{"title":"T","content":"`+strings.Repeat("x", 20<<10)+`"}`).status == http.StatusCreated {
+	for status := http.StatusCreated; status == http.StatusCreated; {
+		status = c.do("POST /api/plans", `{"title":"T","content":"`+strings.Repeat("x", 20<<10)+`"}`).status
 	}
 	want.In(t, c.do("GET /readyz", "").body, "degraded", "store")
 
@@ -176,9 +177,9 @@ func TestTheDefaultStoreBelongsToOneBot(t *testing.T) {
 		want.In(t, fmt.Sprint(err), "belongs to another bot, "+owner, "data:", "has moved")
 	}
 	want.NoError(t, open("shop.yaml", ""))
-	real, err := filepath.EvalSymlinks(files)
+	resolved, err := filepath.EvalSymlinks(files)
 	want.NoError(t, err)
-	refused(open("bank.yaml", ""), filepath.Join(real, "shop.yaml"))
+	refused(open("bank.yaml", ""), filepath.Join(resolved, "shop.yaml"))
 	want.NoError(t, open("bank.yaml", "data: bank"))
 	want.NoError(t, open("shop.yaml", "name: shop"))
 	want.NoError(t, open("moved.yaml", "name: shop"))

@@ -26,8 +26,8 @@ type claim struct {
 func (c Config) bot() claim {
 	source := c.path
 	if absolute, err := filepath.Abs(c.path); c.path != "" && err == nil {
-		real, _ := filepath.EvalSymlinks(filepath.Dir(absolute)) // the file itself may be a link that each deployment moves
-		source = filepath.Join(cmp.Or(real, filepath.Dir(absolute)), filepath.Base(absolute))
+		resolved, _ := filepath.EvalSymlinks(filepath.Dir(absolute)) // the file itself may be a link that each deployment moves
+		source = filepath.Join(cmp.Or(resolved, filepath.Dir(absolute)), filepath.Base(absolute))
 	} else if build, known := debug.ReadBuildInfo(); known && build.Path != "command-line-arguments" && !strings.HasSuffix(build.Path, "/cmd/deputy") {
 		source = build.Path
 	}
