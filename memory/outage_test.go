@@ -322,18 +322,10 @@ func TestAConversationThatAnOutageOncePausedIsAnsweredWhenGivenBack(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		config, ctx := downFor(0).config(), as(t, "ann", "c")
 		c, _ := process(t, config)
-		key := journal.ScopeOf(ctx).Key(memory.ConversationStream, "")
-		key.Name = journal.Hash(key.Tenant, "c")
-		for _, stored := range [][2]string{
-			{"message:received", `{"message":{"role":"user","content":"a"}}`},
-			{"message:replied", `{"saw":1,"text":"Sorry.","messages":[{"role":"assistant","content":"Sorry."}],"handOff":{"by":"bot","failed":true}}`},
-			{"message:received", `{"message":{"role":"user","content":"b"}}`},
-		} {
-			_, err := journal.Update(ctx, config.Queue, key, func(journal.Record) (journal.Record, error) {
-				return journal.Record{Kind: stored[0], Data: []byte(stored[1])}, nil
-			})
-			want.NoError(t, err)
-		}
+		store(ctx, t, config.Queue,
+			[2]string{"message:received", `{"message":{"role":"user","content":"a"}}`},
+			[2]string{"message:replied", `{"saw":1,"text":"Sorry.","messages":[{"role":"assistant","content":"Sorry."}],"handOff":{"by":"bot","failed":true}}`},
+			[2]string{"message:received", `{"message":{"role":"user","content":"b"}}`})
 		want.Equal(t, "in the queue for staff", len(list(t, c, memory.Query{Paused: true})), 1)
 		want.NoError(t, c.Resume(ctx))
 		pass(time.Minute)

@@ -68,6 +68,12 @@ type paused struct {
 	Key  string `json:"key,omitzero"`
 }
 
+// resumed is the data of a resumption.
+type resumed struct {
+	// Reopens has the bot answer what it handed off and staff left unanswered. Older records lack it.
+	Reopens bool `json:"reopens,omitzero"`
+}
+
 // delivered is the data of a delivery.
 type delivered struct {
 	ID string `json:"id"`

@@ -134,7 +134,7 @@ func (c *Conversations) ResumeAsOf(ctx context.Context, asOf time.Time, onlyBy .
 		case v.takeover == nil, outdated, len(onlyBy) > 0 && !slices.Contains(onlyBy, v.takeover.By):
 			return journal.Record{}, nil
 		}
-		return newWake(kindResumed, struct{}{})
+		return newWake(kindResumed, resumed{Reopens: v.beforeHandOff != nil})
 	})
 	return err
 }

@@ -26,7 +26,11 @@ type item struct {
 }
 
 // progress is the positions up to which the customer's messages, and the nudges, have been dealt with.
-type progress struct{ answered, heeded int }
+type progress struct {
+	answered, heeded int
+	// epoch is the id of the bot's newest reply, or else of the first record.
+	epoch string
+}
 
 // view is what a conversation's records come to.
 type view struct {
@@ -47,8 +51,6 @@ type view struct {
 	spoke int
 	// withheld is set if the bot's newest reply did not reach the customer.
 	withheld bool
-	// epoch is the id of the bot's newest answer, or else of the first record.
-	epoch string
 
 	takeover   *Takeover
 	pausedAsOf time.Time
@@ -76,7 +78,7 @@ func (v *view) apply(record journal.Record) (err error) {
 	case kindPaused:
 		err = decode(record, v.takeOver)
 	case kindResumed:
-		v.resume()
+		err = decode(record, func(_ journal.Record, r resumed) { v.resume(r.Reopens) })
 	case kindNudged:
 		v.nudged = record.Position
 	case kindDelivered:
@@ -120,7 +122,7 @@ func (v *view) post(record journal.Record, p posted) {
 		}
 	case asks:
 		if v.asked, v.via, v.maxReply = record.Position, cmp.Or(p.Via, v.via), cmp.Or(p.MaxReply, v.maxReply); p.Resumes {
-			v.resume()
+			v.resume(true)
 		}
 	}
 }
@@ -139,15 +141,11 @@ func (v *view) reply(record journal.Record, r replied) {
 	if record.Kind == kindInterrupted {
 		return
 	}
-	// A turn that failed keeps its id, so that no action is repeated when it is taken up again.
-	if r.HandOff == nil || !r.HandOff.Failed {
-		v.epoch = record.ID
-	}
 	if r.HandOff != nil {
 		v.beforeHandOff = new(v.progress)
 		v.pause(record, *r.HandOff)
 	}
-	v.progress = progress{max(v.answered, r.Saw), r.Saw}
+	v.progress = progress{max(v.answered, r.Saw), r.Saw, record.ID}
 	v.settle()
 	if r.Text != "" {
 		v.spoke, v.withheld = record.Position, false
@@ -220,9 +218,14 @@ func (v *view) pause(record journal.Record, takeover Takeover) {
 	})
 }
 
-func (v *view) resume() {
-	if v.beforeHandOff != nil {
-		v.progress, v.reopened = *v.beforeHandOff, v.takeover
+// resume takes up a hand-off's turn under its own id, so that no action is repeated. Only a
+// customer who has written since a reply that they were given may be asking for one again.
+func (v *view) resume(reopens bool) {
+	if before := v.beforeHandOff; before != nil && reopens {
+		if !v.takeover.Failed && v.asked > v.answered {
+			before.epoch = v.epoch
+		}
+		v.progress, v.reopened = *before, v.takeover
 	}
 	v.takeover, v.beforeHandOff = nil, nil
 }
