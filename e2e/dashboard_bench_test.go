@@ -109,7 +109,7 @@ func BenchmarkTurnUnderTrouble(b *testing.B) {
 		turns++
 		started := time.Now()
 		want.In(b, server.do("POST /v1/chat/completions", `{"model":"deputy","stream":true,"messages":[{"role":"user","content":"Hi"}]}`,
-			"X-Conversation-Id", strconv.Itoa(turns)), "word", "[DONE]")
+			"X-User-Id", strconv.Itoa(turns), "X-Conversation-Id", "c"), "word", "[DONE]")
 		return time.Since(started)
 	}
 	timeEach(b, "well", turn)
@@ -146,7 +146,7 @@ func BenchmarkConcurrentTurns(b *testing.B) {
 		for i := range turns {
 			clients.Go(func() {
 				answer, err := server.try("POST /v1/chat/completions",
-					`{"model":"deputy","stream":true,"messages":[`+history+`{"role":"user","content":"Hi"}]}`, "X-Conversation-Id", strconv.Itoa(i))
+					`{"model":"deputy","stream":true,"messages":[`+history+`{"role":"user","content":"Hi"}]}`, "X-User-Id", strconv.Itoa(i), "X-Conversation-Id", "c")
 				if err != nil {
 					b.Error(err)
 					arrived.Done()

@@ -265,7 +265,7 @@ func TestLimitsRefuseWithRetryAfter(t *testing.T) {
 	ann := c.with("X-User-Id", "ann")
 	ann.do(chat, body).is(http.StatusOK)
 	ann.submit("hi")
-	want.Equal(t, "Retry-After", ann.do(chat, body).is(http.StatusTooManyRequests, "rate_limited").header.Get("Retry-After"), "30")
+	want.Equal(t, "Retry-After", ann.do(chat, body).is(http.StatusTooManyRequests, "rate_limited").header.Get("Retry-After") != "", true)
 	c.with("X-User-Id", "bob").do(chat, body).is(http.StatusOK)
 }
 

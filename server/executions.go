@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/deputy/deputy/agents/executor"
@@ -13,6 +14,13 @@ func writeExecution(w http.ResponseWriter, status int, execution executor.Execut
 	return writeJSON(w, status, execution)
 }
 
+func (s server) execute(ctx context.Context, request executor.Request) (executor.Execution, error) {
+	if err := s.Admit(ctx); err != nil {
+		return executor.Execution{}, err
+	}
+	return s.Executions().Start(ctx, request)
+}
+
 func (s server) startExecution(w http.ResponseWriter, r *http.Request) error {
 	request, err := readJSON[executor.Request](w, r, strict)
 	if err != nil {
@@ -21,7 +29,7 @@ func (s server) startExecution(w http.ResponseWriter, r *http.Request) error {
 	if key := r.Header.Get("Idempotency-Key"); key != "" {
 		request.Key = "request:" + key
 	}
-	execution, err := s.Executions().Start(r.Context(), request)
+	execution, err := s.execute(r.Context(), request)
 	if err == nil {
 		w.Header().Set("Location", "executions/"+execution.ID)
 	}

@@ -26,7 +26,7 @@ func (s server) mcpExecutionTools() []runtime.Tool {
 	}
 	executions := s.Executions()
 	execute := withSchema(runtime.NewTool("execute",
-		"Have Deputy plan a goal and carry it out with its tools. It returns at once: follow it with get_execution.", executions.Start), executeSchema)
+		"Have Deputy plan a goal and carry it out with its tools. It returns at once: follow it with get_execution.", s.execute), executeSchema)
 	get := runtime.NewTool("get_execution", "Read an execution: its status, steps and final answer. While it is waiting, a person may have to act.",
 		func(ctx context.Context, in executionID) (executor.Execution, error) {
 			execution, err := executions.Get(ctx, in.ID)

@@ -153,6 +153,9 @@ type planResponse struct {
 }
 
 func (s server) writeEntity(ctx context.Context, in planRequest) (planResponse, error) {
+	if err := s.Admit(ctx); err != nil {
+		return planResponse{}, err
+	}
 	outcome, err := s.Planner().Plan(ctx, in.Task, runtime.User(in.Context))
 	out := planResponse{Text: outcome.Text, NeedsInput: outcome.NeedsInput}
 	if err != nil || outcome.NeedsInput {

@@ -27,19 +27,27 @@ func TestCallersWithNoUserIDShareTheRateOfTheirKey(t *testing.T) {
 	app.do(greet, greeting).is(http.StatusOK)
 	app.with("X-OpenWebUI-Task", "title").do(greet, greeting).is(http.StatusOK)
 	refused := app.do(greet, greeting).is(http.StatusTooManyRequests, "no user id", "limits.requests_per_minute")
-	want.Equal(t, "Retry-After", refused.header.Get("Retry-After"), "30")
+	want.Equal(t, "Retry-After", refused.header.Get("Retry-After") != "", true)
 	for _, other := range []client{c.as("acme-app", "ann"), c.as("acme-ops", ""), c.as("globex-ops", "")} {
 		other.do(greet, greeting).is(http.StatusOK)
 	}
 }
 
-func TestGuestsHaveARateEachAndShareThatOfTheirKey(t *testing.T) {
-	app := startLimited(t, testKeys, service.LimitsConfig{RequestsPerMinute: 1, KeyRequestsPerMinute: 2}).as("acme-app", "").with("Prefer", "respond-async")
-	const message = `{"content":"Hi"}`
-	app.do("POST /api/conversations/c1/messages", message).is(http.StatusAccepted)
-	app.do("POST /api/conversations/c1/messages", message).is(http.StatusTooManyRequests, "limits.requests_per_minute")
-	app.with("X-Conversation-Id", "c2").do(greet, greeting).is(http.StatusOK)
-	app.do("POST /api/conversations/c3/messages", message).is(http.StatusTooManyRequests, "limits.key_requests_per_minute")
+func TestNewConversationIDsDoNotEscapeTheRate(t *testing.T) {
+	app := startLimited(t, testKeys, service.LimitsConfig{RequestsPerMinute: 1}).as("acme-app", "").with("Prefer", "respond-async")
+	app.do("POST /api/conversations/c1/messages", `{"content":"Hi"}`).is(http.StatusAccepted)
+	app.with("X-Conversation-Id", "c2").do(greet, greeting).is(http.StatusTooManyRequests, "no user id")
+}
+
+func TestExecutionsAndMCPCountAgainstTheRate(t *testing.T) {
+	c := startLimited(t, testKeys, service.LimitsConfig{RequestsPerMinute: 1})
+	for _, user := range []string{"ann", ""} {
+		app := c.as("acme-app", user)
+		app.do(greet, greeting).is(http.StatusOK)
+		app.do("POST /api/executions", `{"goal":"Work."}`).is(http.StatusTooManyRequests, "limits.requests_per_minute")
+		app.mcp(nil).fails("execute", `{"goal":"Work."}`, "limits.requests_per_minute")
+		app.mcp(nil).fails("plan", `{"task":"Work."}`, "limits.requests_per_minute")
+	}
 }
 
 func TestWithNoKeysTheRateIsThatOfTheAddress(t *testing.T) {

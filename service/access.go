@@ -1,6 +1,8 @@
 package service
 
 import (
+	"context"
+
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/service/internal/access"
 	"github.com/deputy/deputy/service/internal/admission"
@@ -39,6 +41,10 @@ func (s *Service) Access() *access.Policy { return s.access }
 
 // Sessions returns the sign-ins of the dashboard.
 func (s *Service) Sessions() access.Sessions { return access.NewSessions(s.access, s.bus) }
+
+// Admit counts a request against the caller's rates, or refuses it with an [OverloadError].
+// It is for work that no turn starts: [Service.Chat] and [Service.Post] do so themselves.
+func (s *Service) Admit(ctx context.Context) error { return s.admission.Check(ctx) }
 
 // IsLoopback reports whether a host, with or without a port, can only be this machine.
 func IsLoopback(address string) bool { return access.IsLoopback(address) }

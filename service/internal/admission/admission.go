@@ -75,7 +75,7 @@ func WithClient(ctx context.Context, client string) context.Context {
 func (c *Controller) MaxActive() int { return c.maxActive }
 
 // allow counts a request against its user and its client, or against neither.
-// A guest is known by their conversation, and a client's requests that name neither count as one user's.
+// A client's requests that name no user count as one user's.
 func (c *Controller) allow(ctx context.Context) error {
 	if len(c.active) >= c.maxActive {
 		return &OverloadError{fmt.Errorf("%w: the limit is %d (limits.active_turns)", ErrBusy, c.maxActive), time.Second}
@@ -86,7 +86,7 @@ func (c *Controller) allow(ctx context.Context) error {
 	if scope.User != "" {
 		user, who = journal.Hash(scope.Tenant, scope.User), "from this user"
 	} else if client != "" {
-		user, who = journal.Hash(scope.Tenant, client, scope.Conversation), "with no user id"
+		user, who = journal.Hash(scope.Tenant, "", client), "with no user id"
 	}
 	if err := cmp.Or(c.users.check(user, who), c.clients.check(client, "from this key or address")); err != nil {
 		return err

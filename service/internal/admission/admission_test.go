@@ -1,6 +1,7 @@
 package admission_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -11,7 +12,7 @@ import (
 	"github.com/deputy/deputy/service/internal/admission"
 )
 
-func TestTheDefaultRatesAllowABurstAndThenRefill(t *testing.T) {
+func TestNoMinuteAdmitsMoreThanTheDefaultRates(t *testing.T) {
 	for name, test := range map[string]struct {
 		user      func(int) string
 		perMinute int
@@ -33,8 +34,12 @@ func TestTheDefaultRatesAllowABurstAndThenRefill(t *testing.T) {
 				return admitted
 			}
 			want.Equal(t, name+", at once", flood(), test.perMinute)
-			time.Sleep(time.Second)
-			want.Equal(t, name+", a second later", flood(), test.perMinute/60)
+			time.Sleep(58500 * time.Millisecond)
+			want.Equal(t, name+", within the minute", flood(), 0)
+			refusal, _ := errors.AsType[*admission.OverloadError](limits.Check(journal.WithScope(ctx, journal.Scope{User: test.user(0)})))
+			want.Equal(t, "RetryAfter", refusal.RetryAfter, 1500*time.Millisecond)
+			time.Sleep(refusal.RetryAfter)
+			want.Equal(t, name+", after it", flood(), test.perMinute)
 		})
 	}
 }

@@ -4,40 +4,46 @@ import (
 	"fmt"
 	"maps"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
-// rates holds a token bucket for each id that has been busy of late. The empty id has no limit.
+// rates is a sliding window for each id that has been busy of late. A token bucket would let twice the rate through in its first minute.
 type rates struct {
 	setting   string
 	perMinute int
-	buckets   map[string]*rate.Limiter
+	admitted  map[string][]time.Time // oldest first
 	sweepAt   int
 }
 
 func newRates(setting string, perMinute int) rates {
-	return rates{setting: setting, perMinute: perMinute, buckets: map[string]*rate.Limiter{}}
+	return rates{setting: setting, perMinute: perMinute, admitted: map[string][]time.Time{}}
+}
+
+// recent returns when id was admitted within the last minute.
+func (r *rates) recent(id string) []time.Time {
+	times := r.admitted[id]
+	for len(times) > 0 && time.Since(times[0]) >= time.Minute {
+		times = times[1:]
+	}
+	return times
 }
 
 func (r *rates) check(id, who string) error {
-	if bucket := r.buckets[id]; bucket == nil || bucket.Tokens() >= 1 {
+	times := r.recent(id)
+	if len(times) < r.perMinute {
 		return nil
 	}
 	refusal := fmt.Errorf("%w %s: the limit is %d a minute (limits.%s)", ErrRateLimited, who, r.perMinute, r.setting)
-	return &OverloadError{refusal, max(time.Minute/time.Duration(r.perMinute), time.Second)}
+	return &OverloadError{refusal, time.Until(times[0].Add(time.Minute))}
 }
 
+// spend counts a request. The empty id has no limit.
 func (r *rates) spend(id string) {
 	if id == "" {
 		return
 	}
-	if len(r.buckets) >= r.sweepAt { // a full bucket is as good as none
-		maps.DeleteFunc(r.buckets, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= float64(r.perMinute) })
-		r.sweepAt = 2*len(r.buckets) + 1024
+	if len(r.admitted) >= r.sweepAt {
+		maps.DeleteFunc(r.admitted, func(id string, _ []time.Time) bool { return len(r.recent(id)) == 0 })
+		r.sweepAt = 2*len(r.admitted) + 1024
 	}
-	if r.buckets[id] == nil {
-		r.buckets[id] = rate.NewLimiter(rate.Limit(r.perMinute)/60, r.perMinute)
-	}
-	r.buckets[id].Allow()
+	r.admitted[id] = append(r.recent(id), time.Now())
 }
