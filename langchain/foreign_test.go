@@ -123,3 +123,16 @@ func TestHistoryIsFittedForTheOllamaClient(t *testing.T) {
 	want.In(t, body, "120 seats")
 	want.Equal(t, "the long turn was sent", strings.Contains(body, "filler"), false)
 }
+
+func TestAClientThatRefusesImagesIsGivenNotes(t *testing.T) {
+	model := stockClient(t, runtimetest.Fail(runtime.ErrRejected), func(ctx context.Context, request *runtime.Request, stream func(string)) (runtime.Reply, error) {
+		want.In(t, request.Messages[0].Text, "cannot see", "seats,120")
+		want.Equal(t, "attachments", request.Messages[0].HasAttachments(), false)
+		return runtimetest.Say("Yes.")(ctx, request, stream)
+	})
+	message := runtime.User("Look.", runtime.Image{URL: "https://example.com/a.png"})
+	message.Files = []runtime.File{runtime.FileData("a.csv", "text/csv", []byte("seats,120"))}
+	reply, err := model.Generate(t.Context(), &runtime.Request{Messages: []runtime.Message{message}}, func(string) {})
+	want.NoError(t, err)
+	want.Equal(t, "reply", reply.Text, "Yes.")
+}

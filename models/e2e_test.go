@@ -53,6 +53,35 @@ func exercise(t *testing.T, name, baseURL, key string) {
 	}
 }
 
+// offerOddInput checks that a real server takes each foreign schema at the first try, and that attachments do not fail a model without vision.
+func offerOddInput(t *testing.T, name, baseURL, key string) {
+	var refused []string
+	client := &http.Client{Transport: transport(func(r *http.Request) *http.Response {
+		response, err := http.DefaultTransport.RoundTrip(r)
+		want.NoError(t, err)
+		if response.StatusCode != http.StatusOK {
+			refused = append(refused, r.URL.Path+" "+response.Status)
+		}
+		return response
+	})}
+	defer http.DefaultClient.CloseIdleConnections()
+	model, request := open(t, models.Config{Name: name, BaseURL: baseURL, APIKey: key, HTTPClient: client}), hello()
+	request.MaxOutputTokens = 1
+	for _, c := range foreignSchemas {
+		request.Tools = append(request.Tools, runtime.ToolSpec{Name: fmt.Sprint("f", len(request.Tools)), Parameters: []byte(c.schema)})
+	}
+	_, err := call(t, model, request)
+	want.NoError(t, err)
+	want.Equal(t, "refusals", fmt.Sprint(refused), "[]")
+
+	history, err := runtime.ParseHistory([]byte(withFiles))
+	want.NoError(t, err)
+	request.Tools, request.Messages = nil, history[:1]
+	reply, err := call(t, model, request)
+	want.NoError(t, err)
+	want.In(t, string(reply.Body()), imageNote, "seats,120")
+}
+
 func TestE2ELlamaServer(t *testing.T) {
 	program, err := localmodel.Program(t.Context(), localmodel.Config{}, "llama-server", "llama.cpp")
 	want.NoError(t, err)
@@ -61,6 +90,7 @@ func TestE2ELlamaServer(t *testing.T) {
 	want.NoError(t, err)
 	defer server.Close()
 	exercise(t, server.Model, server.BaseURL, server.Key)
+	offerOddInput(t, server.Model, server.BaseURL, server.Key)
 
 	model := open(t, models.Config{Name: server.Model, BaseURL: server.BaseURL, APIKey: server.Key})
 	long := &runtime.Request{Messages: []runtime.Message{runtime.User(strings.Repeat("word ", 2*server.ContextWindow))}}
