@@ -164,7 +164,7 @@ func (m *MCP) supervise(ctx context.Context, dial dialer) {
 		close(r.done)
 	}
 	if current != nil {
-		current.close()
+		_ = current.watch(context.Background(), m.server.StartTimeout/3, func() error { current.close(); return nil }) // it is closed either way
 	}
 }
 
@@ -196,7 +196,9 @@ func (m *MCP) await(ctx context.Context, retry backoff.BackOff) bool {
 
 // list reads the server's tools on the session that it is given or, failing that, a new one. It returns the one to keep.
 func (m *MCP) list(ctx context.Context, s *session, dial dialer) (*session, error) {
-	if s != nil {
+	if s != nil && s.unsubscribed.Load() {
+		m.running.Go(s.close)
+	} else if s != nil {
 		err := s.watch(ctx, m.server.StartTimeout/3, func() error { return m.read(s) })
 		if _, answered := errors.AsType[*jsonrpc.Error](err); err == nil || answered && m.server.URL == "" {
 			return s, err
@@ -209,9 +211,9 @@ func (m *MCP) list(ctx context.Context, s *session, dial dialer) (*session, erro
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	s = newSession()
+	s = newSession(m.hinted.raise)
 	err := s.watch(ctx, m.server.StartTimeout, func() error {
-		if err := s.connect(dial, m.hinted.raise); err != nil {
+		if err := s.connect(dial); err != nil {
 			return err
 		}
 		return m.read(s)

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bytes"
+	"io"
 	"mime"
 	"net/http"
 	"slices"
@@ -21,18 +22,21 @@ func (s MCPServer) httpDialer() (dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	preserving := *client
-	preserving.Transport = preservingTransport{client.Transport}
 	return func(session *session) (mcp.Transport, error) {
-		session.listen = func(changed func()) { session.listenAt(client, s.URL, changed) }
+		preserving := *client
+		preserving.Transport = sessionTransport{client.Transport, session}
+		session.listen = func() { session.listenAt(client, s.URL) }
 		return &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &preserving, DisableStandaloneSSE: true}, nil
 	}, nil
 }
 
-// preservingTransport applies [preserve] to each message in a response.
-type preservingTransport struct{ next http.RoundTripper }
+// sessionTransport applies [preserve] to each message in a response, and notes the end of a subscription.
+type sessionTransport struct {
+	next    http.RoundTripper
+	session *session
+}
 
-func (t preservingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t sessionTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.next.RoundTrip(request)
 	if err != nil {
 		return nil, err
@@ -41,9 +45,23 @@ func (t preservingTransport) RoundTrip(request *http.Request) (*http.Response, e
 	case "application/json":
 		response.Body = mapParts(response.Body, whole, preserve)
 	case eventStream:
+		if request.Header.Get("Mcp-Method") == listenMethod {
+			response.Body = subscription{response.Body, t.session}
+		}
 		response.Body = mapLines(response.Body, preserveEvents())
 	}
 	return response, nil
+}
+
+type subscription struct {
+	io.ReadCloser
+	session *session
+}
+
+func (s subscription) Close() error {
+	s.session.unsubscribed.Store(true)
+	s.session.changed()
+	return s.ReadCloser.Close()
 }
 
 // preserveEvents returns a function of lines that joins the data of each event, and passes on its other fields.
@@ -71,7 +89,7 @@ func preserveEvents() func([]byte) []byte {
 
 // listenAt follows the stream on which a server with sessions announces changes. The SDK's
 // own listener would hang behind a proxy that buffers, and end calls under way when the stream breaks.
-func (s *session) listenAt(client *http.Client, url string, changed func()) {
+func (s *session) listenAt(client *http.Client, url string) {
 	server := s.client.InitializeResult()
 	if offers := server.Capabilities; s.client.ID() == "" || offers == nil || offers.Tools == nil || !offers.Tools.ListChanged {
 		return
@@ -81,12 +99,12 @@ func (s *session) listenAt(client *http.Client, url string, changed func()) {
 		return
 	}
 	request.Header = http.Header{"Accept": {eventStream}, "Mcp-Session-Id": {s.client.ID()}, "Mcp-Protocol-Version": {server.ProtocolVersion}}
-	for retry := backoff.NewExponentialBackOff(); follow(client, request, changed); {
+	for retry := backoff.NewExponentialBackOff(); follow(client, request, s.changed); {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-time.After(retry.NextBackOff()):
-			changed() // the server may have restarted
+			s.changed() // the server may have restarted
 		}
 	}
 }

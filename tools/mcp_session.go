@@ -11,8 +11,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// maxListed ends a list whose pages never do.
-const maxListed = 10_000
+const (
+	// maxListed ends a list whose pages never do.
+	maxListed    = 10_000
+	listenMethod = "subscriptions/listen"
+)
 
 // dialer opens the transport of a session.
 type dialer func(*session) (mcp.Transport, error)
@@ -36,9 +39,14 @@ type session struct {
 	ctx   context.Context
 	abort context.CancelCauseFunc
 
+	// changed is called whenever the server's tools may have changed.
+	changed func()
+
 	// The dialer may set these.
 	process *process
-	listen  func(changed func())
+	listen  func()
+	// unsubscribed is set once the SDK's stream of announcements has ended. It opens one only for a new session.
+	unsubscribed atomic.Bool
 
 	calls   atomic.Int32 // under way
 	used    atomic.Bool  // a call has ended since watch last looked
@@ -47,8 +55,8 @@ type session struct {
 	cache sync.RWMutex
 }
 
-func newSession() *session {
-	s := new(session)
+func newSession(changed func()) *session {
+	s := &session{changed: changed}
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
 	return s
 }
@@ -56,8 +64,7 @@ func newSession() *session {
 // sendingKey holds a function that sees a call's request, and may replace it, as the SDK sends it.
 type sendingKey struct{}
 
-// connect calls changed whenever the server's tools may have changed.
-func (s *session) connect(dial dialer, changed func()) error {
+func (s *session) connect(dial dialer) error {
 	transport, err := dial(s)
 	if err != nil {
 		return err
@@ -65,16 +72,16 @@ func (s *session) connect(dial dialer, changed func()) error {
 	client := mcp.NewClient(&mcp.Implementation{Name: "deputy", Version: "1"}, &mcp.ClientOptions{
 		// A server that is told of roots may prefer none at all to the folders that it was started with.
 		Capabilities:           new(mcp.ClientCapabilities),
-		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { changed() },
+		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { s.changed() },
 	})
 	client.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			if sending, ok := ctx.Value(sendingKey{}).(func(mcp.Request) mcp.Request); ok {
 				request = sending(request)
-			} else if method == "subscriptions/listen" { // behind a proxy that buffers, this would hold up Connect for ever
+			} else if method == listenMethod { // behind a proxy that buffers, this would hold up Connect for ever
 				s.running.Go(func() {
 					_, _ = next(ctx, method, request) // without it, changes are found by polling
-					changed()                         // what was announced before is lost
+					s.changed()                       // what was announced before is lost
 				})
 				return new(mcp.SubscriptionsListenResult), nil
 			}
@@ -88,11 +95,11 @@ func (s *session) connect(dial dialer, changed func()) error {
 	}
 	s.running.Go(func() {
 		if _ = s.client.Wait(); s.ctx.Err() == nil { // the next refresh reports what is wrong
-			changed()
+			s.changed()
 		}
 	})
 	if s.listen != nil {
-		s.running.Go(func() { s.listen(changed) })
+		s.running.Go(s.listen)
 	}
 	return nil
 }

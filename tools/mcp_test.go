@@ -74,13 +74,17 @@ func TestAToolThatIsNoLongerReadOnlyNeverRunsUnapproved(t *testing.T) {
 	}
 }
 
-func TestAnAnnouncedChangeIsFollowedWithNoCall(t *testing.T) {
+func TestAnAnnouncedChangeIsFollowedWithNoCallEvenAfterTheStreamBroke(t *testing.T) {
 	for _, stateless := range []bool{false, true} {
-		server, seen := mcp.NewServer(&mcp.Implementation{Name: "crm"}, nil), make(chan string, 10)
+		server, seen := mcp.NewServer(&mcp.Implementation{Name: "crm"}, nil), make(chan string, 100)
 		addTool(server, "find", true, nil)
-		handler := handlerOf(server, stateless)
-		connect(t, tools.MCPServer{Endpoint: listen(t, handler.ServeHTTP), Adjust: func(tool *runtime.Tool) { seen <- tool.Name }})
-		for _, name := range []string{"merge", "note"} {
+		running := httptest.NewServer(handlerOf(server, stateless))
+		t.Cleanup(running.Close)
+		connect(t, tools.MCPServer{Endpoint: tools.Endpoint{URL: running.URL}, Adjust: func(tool *runtime.Tool) { seen <- tool.Name }})
+		for _, name := range []string{"merge", "note", "pay", "tag"} {
+			if name == "pay" {
+				running.CloseClientConnections()
+			}
 			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second) // half the wait for a poll
 			defer cancel()
 			addTool(server, name, true, nil)
