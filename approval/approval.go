@@ -31,6 +31,8 @@ const (
 	Call Kind = "call"
 	// Outcome asks whether an interrupted action happened. To approve is to say that it did.
 	Outcome Kind = "outcome"
+	// Step asks a person to do a step of a plan that no tool can. To approve is to say that it is done.
+	Step Kind = "step"
 )
 
 // Request is one thing for one person to decide.

@@ -3,12 +3,15 @@ package devtools
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/memory"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/service/traces"
 )
 
@@ -54,6 +57,7 @@ type conversationPage struct {
 type line struct {
 	memory.Entry
 	Trace string
+	Index int // among all the messages
 }
 
 func inConversation(r *http.Request) context.Context {
@@ -63,17 +67,31 @@ func inConversation(r *http.Request) context.Context {
 }
 
 func (d *dashboard) conversation(r *http.Request) (conversationPage, error) {
-	return d.transcript(inConversation(r))
+	return d.transcript(inConversation(r), r.FormValue("message"))
 }
 
-func (d *dashboard) transcript(ctx context.Context) (page conversationPage, err error) {
+// messagePath leads to the message with this index in a plan's conversation.
+func messagePath(plan plans.Plan, index int) string {
+	return fmt.Sprintf("%s&message=%d#message-%[2]d", conversationPath(plan.Conversation, plan.User), index)
+}
+
+// transcript returns the newest lines or, given the index of an earlier one, those from there on.
+func (d *dashboard) transcript(ctx context.Context, from string) (page conversationPage, err error) {
 	scope := journal.ScopeOf(ctx)
 	page.ID, page.User = scope.Conversation, scope.User
 	page.Conversation, err = d.svc.Conversation(ctx)
-	said := slices.DeleteFunc(page.Entries, func(e memory.Entry) bool { return e.CallID != "" || e.Text == "" && !e.HasAttachments() })
+	var said []line
+	for i, e := range page.Entries {
+		if e.CallID == "" && (e.Text != "" || e.HasAttachments()) {
+			said = append(said, line{Entry: e, Index: i})
+		}
+	}
 	page.Entries, page.Earlier = nil, max(len(said)-turnsPerPage, 0)
+	if at := slices.IndexFunc(said, func(l line) bool { return strconv.Itoa(l.Index) == from }); at >= 0 {
+		page.Earlier = min(page.Earlier, at)
+	}
 	for i := page.Earlier; i < len(said); i++ {
-		next := line{Entry: said[i]}
+		next := said[i]
 		if run := said[i].Run; run != "" && (i+1 == len(said) || said[i+1].Run != run) {
 			next.Trace = traces.ID(scope, run)
 		}

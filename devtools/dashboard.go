@@ -89,11 +89,13 @@ func (d *dashboard) routes() http.Handler {
 		"POST /playground/{conversation}": d.action(d.say),
 
 		"GET /plans":      d.live(view(d.planList), "plans", plans.Stream),
-		"GET /plans/{id}": d.live(view(d.plan), "plan", plans.Stream),
+		"GET /plans/{id}": d.live(view(d.plan), "plan", plans.Stream, memory.ConversationStream),
 
 		"POST /plans/{id}/approve": d.action(decide("plans/", d.svc.Plans().Approve)),
 		"POST /plans/{id}/reject":  d.action(decide("plans/", d.svc.Plans().Reject)),
 		"POST /plans/{id}/restore": d.action(d.restore),
+		"POST /plans/{id}/tick":    d.action(d.tick),
+		"POST /plans/{id}/run":     d.action(d.runPlan),
 
 		"GET /executions":      d.live(view(d.executionList), "executions", executor.Stream),
 		"GET /executions/{id}": d.live(view(d.execution), "execution", executor.Stream),

@@ -97,7 +97,7 @@ func (s *storeMetrics) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, reason := range []executor.Obstacle{executor.ForApproval, executor.ForResolution, executor.ForModel} {
+	for _, reason := range []executor.Obstacle{executor.ForApproval, executor.ForResolution, executor.ForPerson, executor.ForModel} {
 		s.blocked.WithLabelValues(string(reason)).Set(float64(backlog[reason]))
 	}
 	s.waiting.Set(float64(pending + backlog[executor.ForApproval]))

@@ -2,12 +2,12 @@ package devtools
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/service/traces"
@@ -30,6 +30,22 @@ func (p planView) State() string {
 
 // Open reports whether this version can still be decided.
 func (p planView) Open() bool { return p.State() == "waiting" || p.State() == "draft" }
+
+// Runnable reports whether this version may run, and has not or has stopped short.
+func (p planView) Runnable() bool {
+	x := p.Execution
+	return (p.Approved || p.State() == "draft") && (x.Version != p.Version || x.Status == string(executor.Failed) || x.Status == string(executor.Cancelled))
+}
+
+// Finished counts the steps that are done or skipped.
+func (p planView) Finished() (finished int) {
+	for _, step := range p.Steps {
+		if step.Status.Finished() {
+			finished++
+		}
+	}
+	return finished
+}
 
 // OfExecution reports whether this is the plan of an execution, which has the same id.
 func (p planView) OfExecution() bool { return p.Metadata.Text("executionId") == p.ID }
@@ -56,13 +72,23 @@ func (d *dashboard) planList(r *http.Request) (planListPage, error) {
 	return planListPage{tab, found.Next, planViews(found.Plans)}, err
 }
 
+// maxVersionsShown keeps the page short. An older version can still be opened by its number.
+const maxVersionsShown = 100
+
 type planPage struct {
-	planView            // the newest version
-	Shown    planView   // the version asked for
-	Versions []planView // newest first, each with its writer and its last metadata
+	planView               // the newest version
+	Shown    planView      // the version asked for
+	Versions []versionView // newest first
+	Older    int           // how many more there are
 	Diff     *diffView
 	Run      string // the trace of the run that wrote it, if a planner did
+	Said     said
 }
+
+type versionView struct{ plans.Version }
+
+// Decided reports a version that was approved or rejected.
+func (v versionView) Decided() bool { return v.Approval != "" && v.Approval != plans.Pending }
 
 type diffView struct {
 	From, To     int
@@ -73,45 +99,53 @@ type diffView struct {
 type diffLine struct{ Kind, Sign, Text string }
 
 func (d *dashboard) plan(r *http.Request) (page planPage, err error) {
-	revisions, err := d.svc.Plans().Store.Revisions(r.Context(), r.PathValue("id"))
-	if err != nil {
+	ctx, store, id := r.Context(), d.svc.Plans().Store, r.PathValue("id")
+	if page.Plan, err = store.Get(ctx, id); err != nil {
 		return page, err
 	}
-	for _, revision := range revisions {
-		if last := len(page.Versions) - 1; last >= 0 && page.Versions[last].Version == revision.Version {
-			page.Versions[last].Metadata, page.Versions[last].Approved = revision.Metadata, revision.Approved
-		} else {
-			page.Versions = append(page.Versions, planView{revision})
-		}
-	}
-	slices.Reverse(page.Versions)
-	page.planView, page.Shown = page.Versions[0], page.Versions[0]
-	if version := number(r, "version"); version != 0 {
-		if page.Shown = page.at(version); page.Shown.Version == 0 {
-			return page, fmt.Errorf("version %d of the plan was %w", version, journal.ErrNotFound)
-		}
-	}
-	run, err := d.svc.Plans().PlannedIn(r.Context(), page.ID, page.Shown.Version)
-	if err != nil {
-		return page, err
-	} else if run != "" {
-		page.Run = traces.ID(journal.Scope{Tenant: journal.ScopeOf(r.Context()).Tenant, User: page.User, Conversation: page.Conversation}, run)
-	}
-	if r.FormValue("tab") == "diff" {
-		diff, err := d.svc.Plans().Diff(r.Context(), page.ID, number(r, "from"), page.Shown.Version)
-		if err != nil {
+	page.Shown = page.planView
+	if version := number(r, "version"); version != 0 && version != page.Version {
+		if page.Shown.Plan, err = store.At(ctx, id, version); err != nil {
 			return page, err
 		}
-		page.Diff = &diffView{diff.From, diff.To, page.at(diff.From).Approved, diffLines(diff.Unified)}
 	}
-	return page, nil
+	versions, err := store.Versions(ctx, id)
+	if err != nil {
+		return page, err
+	}
+	at := func(number int) plans.Version {
+		if i := slices.IndexFunc(versions, func(v plans.Version) bool { return v.Number == number }); i >= 0 {
+			return versions[i]
+		}
+		return plans.Version{}
+	}
+	page.Older = max(len(versions)-maxVersionsShown, 0)
+	for _, version := range slices.Backward(versions[page.Older:]) {
+		page.Versions = append(page.Versions, versionView{version})
+	}
+	shown, owner := at(page.Shown.Version), journal.Scope{Tenant: journal.ScopeOf(ctx).Tenant, User: page.User, Conversation: page.Conversation}
+	if shown.Run != "" {
+		page.Run = traces.ID(owner, shown.Run)
+	}
+	if page.Said, err = d.said(journal.WithScope(ctx, owner), page.Shown.Plan, shown.Time, page.Run); err != nil || r.FormValue("tab") != "diff" {
+		return page, err
+	}
+	diff, err := store.Diff(ctx, id, number(r, "from"), page.Shown.Version)
+	page.Diff = &diffView{diff.From, diff.To, at(diff.From).Approval == plans.Approved, diffLines(diff.Unified)}
+	return page, err
 }
 
-func (p planPage) at(version int) planView {
-	if i := slices.IndexFunc(p.Versions, func(v planView) bool { return v.Version == version }); i >= 0 {
-		return p.Versions[i]
-	}
-	return planView{}
+// tick takes a button's value, which is a status and a step's id.
+func (d *dashboard) tick(r *http.Request) (string, error) {
+	status, step, _ := strings.Cut(r.FormValue("tick"), " ")
+	plan, err := d.svc.Plans().SetStep(r.Context(), r.PathValue("id"), step, plans.Status(status))
+	return "plans/" + plan.ID, err
+}
+
+// runPlan starts the version on show, and stays with the plan, whose steps show the progress.
+func (d *dashboard) runPlan(r *http.Request) (string, error) {
+	_, err := d.svc.Executions().Start(r.Context(), executor.Request{PlanID: r.PathValue("id"), Version: number(r, "version")})
+	return "plans/" + r.PathValue("id"), err
 }
 
 func diffLines(unified string) (lines []diffLine) {

@@ -82,7 +82,7 @@ func (d *dashboard) playground(r *http.Request) (page playgroundPage, _ error) {
 		return page, err
 	}
 	ctx := journal.WithScope(r.Context(), scope)
-	if page.conversationPage, err = d.transcript(ctx); err != nil && !errors.Is(err, journal.ErrNotFound) {
+	if page.conversationPage, err = d.transcript(ctx, ""); err != nil && !errors.Is(err, journal.ErrNotFound) {
 		return page, err
 	} else if page.Trace, err = d.lastTurn(ctx); err != nil {
 		return page, err

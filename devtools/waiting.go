@@ -30,7 +30,7 @@ func (d *dashboard) waiting(ctx context.Context) (w waiting, _ error) {
 		return w, err
 	}
 	w.Chores, w.MoreConversations = pausedChores(paused), paused.Next != ""
-	for _, kind := range []approval.Kind{approval.Call, approval.Outcome, approval.Plan} {
+	for _, kind := range []approval.Kind{approval.Call, approval.Outcome, approval.Step, approval.Plan} {
 		page, err := d.svc.Approvals().List(ctx, approval.Query{Kind: kind, Limit: maxWaiting})
 		if err != nil {
 			return w, err
@@ -54,6 +54,8 @@ func choreOf(r approval.Request) chore {
 		c.Path, c.Kind, c.Action = "plans/"+r.ID, "Plan", fmt.Sprint("approve v", r.Version)
 	case r.Kind == approval.Outcome:
 		c.Action = "resolve a step"
+	case r.Kind == approval.Step:
+		c.Action = "do a step"
 	case r.Role == runtime.ApprovalUser:
 		c.Action = "user to confirm"
 	}

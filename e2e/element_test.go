@@ -31,12 +31,17 @@ func TestE2EThePlanElementIsLiveAndDecides(t *testing.T) {
 
 	b.eval(part("approve") + ".click()")
 	b.await(part("status")+".textContent", "Approved by reviewer")
-	want.In(t, server.do("GET "+plan, "", key...), `"approved":true`)
+	b.eval(part("box") + ".click()")
+	b.await(part("box")+".checked", "true")
+	want.In(t, server.do("GET "+plan, "", key...), `"approved":true`, `"status":"done"`)
+
+	server.do("PATCH "+plan, `{"content":"## Go\n\n- **40** users\n\n1) Run `+"`a*b*c`"+`\n\n~~~ sh\n1. rm\n~~~"}`, key...)
+	b.await(part("content")+`.textContent + `+part("content")+`.querySelectorAll("h3, strong, code, input").length`, "Go• 40 users1) Run a*b*c sh1. rm4")
 
 	server.do("PATCH "+plan, fmt.Sprintf(`{"title":%[1]s,"content":%[1]s}`, strconv.Quote(hostile)), key...)
 	b.await(part("content")+".textContent", hostile)
-	b.await(part("title")+".textContent", hostile+" (v2)")
-	want.Equal(t, "what got through", b.eval("window.attacked ?? "+part("content")+".childElementCount + "+part("title")+".childElementCount"), "0")
+	b.await(part("title")+".textContent", hostile+" (v3)")
+	want.Equal(t, "what got through", b.eval("window.attacked ?? "+part("content")+".querySelectorAll('a, img, script, svg, iframe').length + "+part("title")+".childElementCount"), "0")
 
 	b.eval(part("reason") + `.value = "Too risky"`)
 	b.eval(part("reject") + ".click()")

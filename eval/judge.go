@@ -53,6 +53,9 @@ func (e Expect) Judge(turn Turn) (failures []string) {
 		}
 	}
 
+	if e.Progress != nil && !slices.Equal(e.Progress, turn.Progress) {
+		fail("the steps are %v, not %v", turn.Progress, e.Progress)
+	}
 	switch {
 	case turn.Plan == "" && e.needsPlan():
 		fail("no plan was saved")
@@ -60,6 +63,9 @@ func (e Expect) Judge(turn Turn) (failures []string) {
 		fail("a plan was saved")
 	case turn.Plan != "":
 		search("plan", turn.Plan, e.PlanContains, e.PlanNotContains)
+		if e.PlanNumber != 0 && e.PlanNumber != turn.PlanNumber {
+			fail("it saved plan %d, not plan %d", turn.PlanNumber, e.PlanNumber)
+		}
 		if steps := len(step.FindAllStringIndex(turn.Plan, -1)); steps < e.MinSteps {
 			fail("the plan has %d steps, not %d or more", steps, e.MinSteps)
 		}
@@ -71,7 +77,7 @@ func (e Expect) Judge(turn Turn) (failures []string) {
 }
 
 func (e Expect) needsPlan() bool {
-	return e.Plan != nil && *e.Plan || len(e.PlanContains)+len(e.PlanNotContains)+e.MinSteps+e.MaxWords > 0
+	return e.Plan != nil && *e.Plan || len(e.PlanContains)+len(e.PlanNotContains)+e.MinSteps+e.MaxWords+e.PlanNumber > 0
 }
 
 func (c Call) matches(made Call) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,8 +25,11 @@ import (
 type Turn struct {
 	Reply string `json:"reply"`
 	Calls []Call `json:"calls"`
-	// Plan is the text that was saved, if any.
-	Plan string `json:"plan,omitzero"`
+	// Plan is the text that was saved, if any, and PlanNumber its place among the conversation's plans.
+	Plan       string `json:"plan,omitzero"`
+	PlanNumber int    `json:"planNumber,omitzero"`
+	// Progress is the status of each step of the current plan.
+	Progress []plans.Status `json:"progress,omitempty"`
 	// Unstubbed names the tools that failed because the case has no result for them.
 	Unstubbed []string `json:"unstubbed,omitempty"`
 }
@@ -60,16 +64,40 @@ func (r *rehearsal) play(ctx context.Context, config service.Config) error {
 	}
 
 	ctx = journal.WithScope(ctx, journal.Scope{User: cmp.Or(r.User, "eval"), Conversation: "eval"})
+	if err := r.seed(ctx, bot.Plans().Store); err != nil {
+		return err
+	}
 	act := r.chat
 	if r.Goal != "" {
 		act = r.execute
 	}
 	r.turn.Reply, r.failure = act(ctx, bot)
-	saved, err := bot.Plans().Store.List(ctx, plans.Query{Limit: 1})
-	if len(saved.Plans) > 0 {
-		r.turn.Plan = saved.Plans[0].Content
+	// The empty turn stands for the next one, so that a plan of this turn counts.
+	after, err := bot.Plans().Conversation(ctx, plans.Origin{UserTurns: append(runtime.UserTurns(r.Messages), "")})
+	for i, plan := range after.Plans {
+		if i >= len(r.Plans) || plan.Version > 1 {
+			r.turn.Plan, r.turn.PlanNumber = plan.Content, i+1
+		}
+	}
+	for _, step := range cmp.Or(after.Current, new(plans.Plan)).Steps {
+		r.turn.Progress = append(r.turn.Progress, step.Status)
 	}
 	return err
+}
+
+// seed stores the case's plans as if they had been written before its first message. A plan's first line is its title.
+func (r *rehearsal) seed(ctx context.Context, store *plans.Store) error {
+	for i, content := range r.Plans {
+		title, _, _ := strings.Cut(strings.TrimSpace(content), "\n")
+		conversation, err := store.Conversation(ctx, plans.Origin{UserTurns: []string{""}})
+		if err == nil {
+			_, err = store.Write(ctx, conversation, plans.Origin{}, plans.Writing{Title: strings.TrimLeft(title, "# "), Content: strings.TrimSpace(content)})
+		}
+		if err != nil {
+			return fmt.Errorf("case %q, plan %d: %w", r.Name, i+1, err)
+		}
+	}
+	return nil
 }
 
 func (r *rehearsal) chat(ctx context.Context, bot *service.Service) (reply string, _ error) {

@@ -119,6 +119,8 @@ type Entry struct {
 	Staff string
 	// Run is the id of the bot's run that added it.
 	Run string
+	// Time is when a person's message was stored.
+	Time time.Time
 }
 
 // Get returns the context's conversation, or [journal.ErrNotFound].

@@ -21,6 +21,7 @@ type item struct {
 	kind                string
 	text, staff, run    string
 	messages            []runtime.Message
+	time                time.Time
 	turn                *runtime.Turn
 	handsOff, automatic bool
 }
@@ -108,6 +109,7 @@ func (v *view) post(record journal.Record, p posted) {
 		v.carried = p.Turn
 	}
 	added := item{
+		time:     record.Time,
 		position: record.Position, saw: record.Position, kind: record.Kind, turn: v.carried, automatic: p.Automatic,
 		text: p.Message.Text, staff: p.Staff, messages: []runtime.Message{p.Message}, handsOff: p.Staff != "",
 	}
@@ -242,7 +244,7 @@ func (v *view) conversation() Conversation {
 	entries := make([]Entry, 0, v.count)
 	for i := range v.items {
 		for _, m := range v.items[i].messages {
-			entries = append(entries, Entry{m, v.items[i].staff, v.items[i].run})
+			entries = append(entries, Entry{m, v.items[i].staff, v.items[i].run, v.items[i].time})
 		}
 	}
 	return Conversation{entries, v.takeover, v.holdUp(), v.due()}

@@ -2,33 +2,142 @@ package plans
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
 
-const plannerAuthor = "planner"
+const (
+	// slotStream holds how many plans a conversation has begun, once that is more than one.
+	slotStream = "planslots"
+	// maxOpen is how many of a conversation's newest plans its agents can work on.
+	maxOpen = 20
+)
 
-func conversationKey(scope journal.Scope) journal.Key { return scope.Key(Stream, "conversation") }
-
-// Current returns the plan of the context's conversation, or nil if it has
-// none, and the head version to give to [Store.Save]. Revisions made from turns
-// that have since been edited away or regenerated are passed over.
-func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head int, err error) {
-	scope := journal.ScopeOf(ctx)
-	if scope.Conversation == "" {
-		return nil, 0, nil
+func slotKey(scope journal.Scope, n int) journal.Key {
+	if n == 1 {
+		return scope.Key(Stream, "conversation")
 	}
-	key := conversationKey(scope)
+	return scope.Key(Stream, fmt.Sprint("conversation:", n))
+}
+
+// Conversation is the plans of a conversation, as they stand at one point in it.
+type Conversation struct {
+	// Plans are oldest first. Current is the one that a planner wrote last, or nil.
+	Plans   []Plan
+	Current *Plan
+
+	slots []slot
+}
+
+// Numbered returns a plan by its number from 1, or the current one for 0.
+func (c Conversation) Numbered(number int) (*Plan, error) {
+	if number == 0 && c.Current != nil {
+		return c.Current, nil
+	} else if number < 1 || number > len(c.Plans) {
+		return nil, fmt.Errorf("%w: this conversation has %d", errNoPlan, len(c.Plans))
+	}
+	return &c.Plans[number-1], nil
+}
+
+// OriginOf returns the point that the run of ctx has reached in its conversation.
+func OriginOf(ctx context.Context) Origin {
+	return Origin{Run: runtime.RunID(ctx), UserTurns: runtime.UserTurns(runtime.History(ctx))}
+}
+
+// slot is one of a conversation's keys, and the version that was read there.
+type slot struct {
+	number, head int
+	id           string // of the plan that holds, if any
+}
+
+func countSlots(head journal.Record) (count int, err error) {
+	if count = 1; head.Seq != 0 {
+		err = head.Decode(&count)
+	}
+	return count, err
+}
+
+// Conversation returns the plans of the context's conversation. Revisions
+// made from turns that have since been edited away or regenerated are passed over.
+func (s *Store) Conversation(ctx context.Context, origin Origin) (Conversation, error) {
+	return s.conversation(ctx, func(key journal.Key) (revision, int, error) { return s.holding(ctx, key, origin) })
+}
+
+// OfConversation returns the newest revision of the plan that a planner wrote last in the context's conversation.
+func (s *Store) OfConversation(ctx context.Context) (Plan, error) {
+	c, err := s.conversation(ctx, func(key journal.Key) (revision, int, error) {
+		head, _, err := s.head(ctx, key)
+		return head, head.Version, err
+	})
+	if c.Current != nil {
+		return *c.Current, err
+	} else if err == nil {
+		err = errNoPlan
+	}
+	return Plan{}, err
+}
+
+func (s *Store) conversation(ctx context.Context, read func(journal.Key) (revision, int, error)) (Conversation, error) {
+	c, scope := Conversation{}, journal.ScopeOf(ctx)
+	if scope.Conversation == "" {
+		return c, nil
+	}
+	head, err := s.log.Head(ctx, scope.Key(slotStream, ""))
+	if err != nil {
+		return c, err
+	}
+	count, err := countSlots(head)
+	var latest time.Time
+	for n := max(count-maxOpen, 0) + 1; n <= count && err == nil; n++ {
+		var r revision
+		var version int
+		r, version, err = read(slotKey(scope, n))
+		if c.slots = append(c.slots, slot{n, version, ""}); r.exists() {
+			c.Plans, c.slots[len(c.slots)-1].id = append(c.Plans, r.Plan), r.ID
+			if !r.PlannedAt.Before(latest) {
+				c.Current, latest = &r.Plan, r.PlannedAt
+			}
+		}
+	}
+	if err != nil {
+		return Conversation{}, err
+	}
+	return c, nil
+}
+
+// Current returns the [Conversation.Current] plan, and the head version to give to [Store.Save].
+func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head int, err error) {
+	c, err := s.Conversation(ctx, origin)
+	return c.Current, c.slotOf(c.Current).head, err
+}
+
+// slotOf returns where a plan is or, for nil, where a new one goes: in place of the last if that no longer holds.
+func (c Conversation) slotOf(plan *Plan) slot {
+	if len(c.slots) == 0 {
+		return slot{number: 1}
+	} else if plan != nil {
+		return c.slots[slices.IndexFunc(c.slots, func(s slot) bool { return s.id == plan.ID })]
+	}
+	last := c.slots[len(c.slots)-1]
+	if last.id == "" {
+		return last
+	}
+	return slot{number: last.number + 1}
+}
+
+// holding returns the newest revision of key that holds at origin, which may be none, and the version of its head.
+func (s *Store) holding(ctx context.Context, key journal.Key, origin Origin) (held revision, head int, _ error) {
 	newest, latest, err := s.head(ctx, key)
 	if err != nil || !newest.exists() {
-		return nil, 0, err
+		return held, 0, err
 	}
 	relation, branched := origin.compare(newest.Origin), newest.Restart != fingerprint{}
 	if relation == continued || !branched && newest.holds(origin, newest.Origin) {
-		return &newest.Plan, newest.Version, nil
+		return newest, newest.Version, nil
 	}
 	if len(origin.UserTurns) == 1 && relation == unrelated && origin.compare(newest.Restart) == unrelated {
 		// Later turns cannot tell this from a client that drops old ones, so it is noted, if it can be.
@@ -40,7 +149,7 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 	proven := false // that plan belongs to these turns, which outranks a revision that may belong to another branch
 	for record, err := range s.log.Read(ctx, key, 0) {
 		if err != nil {
-			return nil, 0, err
+			return held, 0, err
 		}
 		if record.Seq > latest.Seq {
 			break
@@ -48,18 +157,18 @@ func (s *Store) Current(ctx context.Context, origin Origin) (plan *Plan, head in
 		r, err := decode(record)
 		switch follows := origin.compare(r.Origin) == continued; {
 		case err != nil:
-			return nil, 0, err
+			return held, 0, err
 		case !r.exists():
-			plan, proven = nil, false
+			held, proven = r, false
 		case follows || !proven && newest.holds(origin, r.Origin):
 			if r.Version != newest.Version {
 				r.lapse()
 				r.Approved = false
 			}
-			plan, proven = &r.Plan, follows
+			held, proven = r, follows
 		}
 	}
-	return plan, newest.Version, nil
+	return held, newest.Version, nil
 }
 
 // holds reports whether a revision that was made at an earlier point, r itself or one before it, still holds at origin.
@@ -70,53 +179,4 @@ func (r revision) holds(origin Origin, made fingerprint) bool {
 	// The client has dropped all of those turns, unless something shows that they were edited away.
 	editedSince := origin.compare(r.Origin) == edited && r.Origin.First == made.First
 	return len(origin.UserTurns) > 1 && !editedSince && origin.compare(r.Restart) == unrelated
-}
-
-var errTaken = errors.New("this run has already saved a plan there")
-
-// Save stores a planner's result as the plan of the context's conversation. If that is no longer at the head
-// version that [Store.Current] gave, it fails with a [ConflictError]. With no conversation, or if the same run
-// has just saved another, it creates a plan of its own, which a retry of the same [runtime.Turn] revises.
-// One with no user either is never listed under [ForModel].
-func (s *Store) Save(ctx context.Context, origin Origin, head int, title, content string) (Plan, error) {
-	ctx = WithAuthor(ctx, plannerAuthor) // not whoever sent the request
-	scope, turn := journal.ScopeOf(ctx), runtime.TurnOf(ctx).ID
-	sameRun := func(r *revision) bool { return r.exists() && origin.Run != "" && r.Origin.Run == origin.Run }
-	save := func(r *revision) error {
-		if !r.exists() {
-			r.begin(scope, "")
-			r.Unlisted = scope.User == "" && scope.Conversation == ""
-		}
-		r.Origin = origin.fingerprint()
-		return r.apply(ctx, Patch{Title: &title, Content: &content})
-	}
-	plan, err := Plan{}, errTaken
-	if scope.Conversation != "" {
-		plan, err = s.write(ctx, conversationKey(scope), func(r *revision) error {
-			switch {
-			case sameRun(r) && r.Version != head:
-				return errTaken
-			case r.exists() && r.Version != head:
-				return stale(r.Plan, head)
-			case !r.exists() && head != 0:
-				return &ConflictError{Reason: "the plan was deleted while it was being revised"}
-			}
-			return save(r)
-		})
-	}
-	for n := 0; errors.Is(err, errTaken); n++ {
-		key := freshKey(scope)
-		if turn != "" {
-			key = scope.Key(Stream, fmt.Sprint("turn:", n, ":", turn))
-		}
-		plan, err = s.write(ctx, key, func(r *revision) error {
-			if sameRun(r) {
-				return errTaken
-			} else if r.exists() && r.Author != plannerAuthor && r.Content != content {
-				return &ConflictError{"this request has a plan already, which has been changed since", r.Plan}
-			}
-			return save(r)
-		})
-	}
-	return plan, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/deputy/deputy/contexts"
@@ -34,8 +35,34 @@ func (h Handle) Update(ctx context.Context, patch Patch) (Plan, error) {
 	return h.store.Update(ctx, h.ID, patch)
 }
 
-// Full renders a plan's heading and content.
-func Full(plan Plan) string { return heading(plan) + plan.Content }
+// Full renders a plan's heading and content, and how it stands if anything has become of it.
+func Full(plan Plan) string { return heading(plan) + plan.Content + standing(plan) }
+
+// standing is written by code from what is stored. A reviewer's reason is internal, so it is left out.
+func standing(plan Plan) string {
+	var lines []string
+	if approval := plan.Metadata.Text(ApprovalKey); approval != "" {
+		lines = append(lines, "Approval of this version: "+map[string]string{
+			Pending: "still waiting, so it cannot be run yet", Approved: "approved", Rejected: "rejected, so it cannot be run",
+		}[approval]+".")
+	}
+	numbers := map[Status][]string{}
+	for i, step := range plan.Steps {
+		numbers[step.Status] = append(numbers[step.Status], strconv.Itoa(i+1))
+	}
+	for _, status := range []Status{Done, Skipped, Doing, Todo} {
+		if len(numbers[status]) > 0 && len(numbers[Todo]) < len(plan.Steps) {
+			lines = append(lines, fmt.Sprintf("Steps with status %s: %s.", status, strings.Join(numbers[status], ", ")))
+		}
+	}
+	if x := plan.Execution; x.ID != "" {
+		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("The execution of v%d is %s for: %s", x.Version, x.Status, x.WaitingFor), " for: ")+".")
+	}
+	if lines == nil {
+		return ""
+	}
+	return "\n\n(How this plan stands, which is no part of its text. " + strings.Join(lines, " ") + ")"
+}
 
 // Reference renders a plan's heading, and tells the model how to read the rest.
 func Reference(plan Plan) string {

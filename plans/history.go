@@ -1,6 +1,7 @@
 package plans
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,15 +21,20 @@ func (s *Store) Revisions(ctx context.Context, id string) ([]Plan, error) {
 		return nil, err
 	}
 	var all []Plan
-	for change, err := range changes(s.log.Read(ctx, key, 0)) {
+	for record, err := range s.log.Read(ctx, key, 0) {
+		var r revision
+		if err == nil {
+			err = record.Decode(&r)
+		}
 		if err != nil {
 			return nil, err
+		} else if n := len(all); n > 0 && all[n-1].Version == r.Version {
+			r.Content = all[n-1].Content // so that memory grows with the versions, not with every change of metadata
 		}
-		if n := len(all); n > 0 && all[n-1].Version == change.Plan.Version {
-			change.Plan.Content = all[n-1].Content // so that memory grows with the versions, not with every change of metadata
-		}
-		if all = append(all, change.Plan); change.Kind == Deleted {
+		if r.derive(); record.Kind == Deleted {
 			all = nil
+		} else if record.Kind != unchanged {
+			all = append(all, r.Plan)
 		}
 	}
 	if len(all) == 0 {
@@ -37,21 +43,9 @@ func (s *Store) Revisions(ctx context.Context, id string) ([]Plan, error) {
 	return all, nil
 }
 
-func atVersion(revisions []Plan, version int) (Plan, error) {
-	i := slices.IndexFunc(revisions, func(p Plan) bool { return p.Version == version })
-	if i < 0 {
-		return Plan{}, fmt.Errorf("version %d of the plan was %w", version, ErrNotFound)
-	}
-	return revisions[i], nil
-}
-
 // Restore brings back the title and content of an earlier version, as a new one.
 func (s *Store) Restore(ctx context.Context, id string, version int) (Plan, error) {
-	revisions, err := s.Revisions(ctx, id)
-	if err != nil {
-		return Plan{}, err
-	}
-	old, err := atVersion(revisions, version)
+	old, err := s.At(ctx, id, version)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -73,39 +67,46 @@ type Diff struct {
 // Diff compares two versions. A zero to is the newest version. A zero from is
 // the last approved version before that or, if there is none, the one just before.
 func (s *Store) Diff(ctx context.Context, id string, from, to int) (Diff, error) {
-	revisions, err := s.Revisions(ctx, id)
+	versions, err := s.Versions(ctx, id)
 	if err != nil {
 		return Diff{}, err
 	}
-	return Compare(revisions, from, to)
+	return compare(versions, from, to, func(version int) (Plan, error) { return s.At(ctx, id, version) })
 }
 
 // Compare is [Store.Diff] for the revisions of a plan, oldest first.
 func Compare(revisions []Plan, from, to int) (Diff, error) {
-	if to == 0 && len(revisions) > 0 {
-		to = revisions[len(revisions)-1].Version
+	versions := make([]Version, len(revisions))
+	for i, p := range revisions {
+		versions[i] = Version{Number: p.Version, Approval: p.Metadata.Text(ApprovalKey)}
 	}
-	newer, err := atVersion(revisions, to)
+	return compare(versions, from, to, func(version int) (Plan, error) {
+		if i := slices.IndexFunc(revisions, func(p Plan) bool { return p.Version == version }); i >= 0 {
+			return revisions[i], nil
+		}
+		return Plan{}, errNoVersion(version)
+	})
+}
+
+func compare(versions []Version, from, to int, at func(version int) (Plan, error)) (Diff, error) {
+	if to == 0 && len(versions) > 0 {
+		to = versions[len(versions)-1].Number
+	}
+	var baseline Version
+	for _, v := range versions {
+		if v.Number < to && (v.Approval == Approved || baseline.Approval != Approved) {
+			baseline = v
+		}
+	}
+	var older Plan
+	newer, err := at(to)
+	if from = cmp.Or(from, baseline.Number); err == nil && from != 0 {
+		older, err = at(from)
+	}
 	if err != nil {
 		return Diff{}, err
 	}
-	older := baseline(revisions, to)
-	if from != 0 {
-		if older, err = atVersion(revisions, from); err != nil {
-			return Diff{}, err
-		}
-	}
-	unified := udiff.Unified(fmt.Sprint("v", older.Version), fmt.Sprint("v", to), older.document(), newer.document())
-	return Diff{From: older.Version, To: to, Unified: unified}, nil
-}
-
-func baseline(revisions []Plan, version int) (base Plan) {
-	for _, p := range revisions {
-		if p.Version < version && (p.Approved || !base.Approved) {
-			base = p
-		}
-	}
-	return base
+	return Diff{from, to, udiff.Unified(fmt.Sprint("v", from), fmt.Sprint("v", to), older.document(), newer.document())}, nil
 }
 
 func (p Plan) document() string {

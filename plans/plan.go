@@ -54,6 +54,11 @@ type Plan struct {
 	Approved bool     `json:"approved"` // this very version is approved
 	Author   string   `json:"author"`   // who wrote this revision
 
+	// Steps and Constraints are read from the content. They are nil only in a stored record.
+	Steps       []Step       `json:"steps,omitzero"`
+	Constraints []Constraint `json:"constraints,omitzero"`
+	Execution   Execution    `json:"execution,omitzero"`
+
 	// User and Conversation say whose plan it is.
 	User         string `json:"user,omitzero"`
 	Conversation string `json:"conversation,omitzero"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -29,7 +30,13 @@ const (
 // revision is the data of a record: the whole plan or, after a deletion, only its counters.
 type revision struct {
 	Plan
-	Origin fingerprint `json:"origin,omitzero"`
+	Progress progress `json:"progress,omitzero"`
+	// Sources has the message of each constraint that a planner listed, by its digest, or -1.
+	Sources map[string]int `json:"sources,omitempty"`
+
+	// Origin and PlannedAt say when a planner last wrote it.
+	Origin    fingerprint `json:"origin,omitzero"`
+	PlannedAt time.Time   `json:"plannedAt,omitzero"`
 	// Restart is the opening with which the user last began the conversation afresh.
 	Restart fingerprint `json:"restart,omitzero"`
 
@@ -46,6 +53,7 @@ func decode(record journal.Record) (revision, error) {
 		return r, nil
 	}
 	err := record.Decode(&r)
+	r.derive()
 	return r, err
 }
 
@@ -60,13 +68,15 @@ func (s *Store) write(ctx context.Context, key journal.Key, edit func(*revision)
 			return journal.Record{}, err
 		}
 		next = previous
-		next.Metadata = Metadata{}
+		next.Metadata, next.Steps = Metadata{}, slices.Clone(previous.Steps)
 		maps.Copy(next.Metadata, previous.Metadata)
 		if err := edit(&next); err != nil {
 			return journal.Record{}, err
 		}
 		next.succeed(ctx, previous, key)
-		record, err := journal.NewRecord(next.kind, next)
+		stored := next
+		stored.Steps, stored.Constraints = nil, nil
+		record, err := journal.NewRecord(next.kind, stored)
 		if !previous.exists() {
 			record.Scope = next.owner(ctx)
 		}
@@ -89,7 +99,8 @@ func (r *revision) succeed(ctx context.Context, previous revision, key journal.K
 	case !previous.exists():
 		r.kind, r.ID, r.CreatedAt = Created, key.ID(), now
 	case r.kind == Deleted:
-	case r.Version == previous.Version && maps.EqualFunc(r.Metadata, previous.Metadata, sameJSON):
+	case r.Version == previous.Version && maps.EqualFunc(r.Metadata, previous.Metadata, sameJSON) &&
+		slices.Equal(r.Steps, previous.Steps) && r.Execution == previous.Execution:
 		r.kind = unchanged
 		return
 	default:
@@ -123,6 +134,7 @@ func (r *revision) apply(ctx context.Context, patch Patch) error {
 	if !r.exists() || r.Title != before.Title || r.Content != before.Content {
 		r.Version++
 		r.lapse()
+		r.followEdit(before)
 	}
 	for key, value := range patch.Metadata {
 		if err := r.set(ctx, before, key, value); err != nil {

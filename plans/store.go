@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
@@ -19,11 +20,15 @@ import (
 type Store struct {
 	log journal.Log
 	// index covers only the newest records, until a list needs more.
-	index atomic.Pointer[journal.Index[listed]]
+	index     atomic.Pointer[journal.Index[listed]]
+	histories *lru.Cache[journal.Key, *history]
 }
 
 // NewStore returns a store on log, which may be a bus or a [journal.Memory].
-func NewStore(log journal.Log) *Store { return &Store{log: log} }
+func NewStore(log journal.Log) *Store {
+	histories, _ := lru.New[journal.Key, *history](cachedHistories) // the size is positive
+	return &Store{log: log, histories: histories}
+}
 
 // Create stores a new plan. A name that is in use is a [ConflictError].
 func (s *Store) Create(ctx context.Context, draft Draft) (Plan, error) {

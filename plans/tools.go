@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -25,7 +26,39 @@ var (
 		"content":  {"type": "string", "description": "The whole new content in Markdown, which replaces the old. Leave it out to keep the content."},
 		"metadata": {"type": "object", "description": "Keys to set. Other keys stay, and null removes a key. Approval cannot be set."},
 		"version":  {"type": "integer", "description": "The version that you read. Give it when you replace the content, so that no one else's edit is lost."}}}`)
+
+	stepSchema = mustParse(`{"type": "object", "additionalProperties": false, "required": ["step", "status"], "properties": {
+		"step":   {"type": "integer", "minimum": 1, "description": "The step's number in the plan."},
+		"status": {"type": "string", "enum": ["done", "doing", "skipped", "todo"]}}}`)
+	stepOfManySchema = mustParse(strings.Replace(string(stepSchema.JSON()), `"status":{`,
+		`"plan":{"type":"integer","minimum":1,"description":"The plan's number, if it is not the current one."},"status":{`, 1))
 )
+
+// StepTool returns update_step, with which a model notes progress on the plans of a conversation that has some.
+func (s *Store) StepTool(c Conversation) runtime.Tool {
+	type arguments struct {
+		Plan   int    `json:"plan"`
+		Step   int    `json:"step"`
+		Status Status `json:"status"`
+	}
+	const description = "Tick off a step of the plan: note that the user has done, begun or skipped it."
+	tool := runtime.NewTool("update_step", description, func(ctx context.Context, in arguments) (string, error) {
+		plan, err := c.Numbered(in.Plan)
+		if err != nil {
+			return "", err
+		} else if in.Step > len(plan.Steps) {
+			return "", fmt.Errorf("%w: the plan has %d steps", runtime.ErrInvalid, len(plan.Steps))
+		}
+		step := plan.Steps[in.Step-1]
+		_, err = s.SetStep(ForModel(ctx), plan.ID, step.ID, in.Status)
+		return fmt.Sprintf("Step %d (%.200s) is now marked %s.", in.Step, step.Text, in.Status), err
+	})
+	// It acts on nothing but Deputy's own document.
+	if tool.Parameters, tool.ReadOnly = stepSchema, true; len(c.Plans) > 1 {
+		tool.Parameters = stepOfManySchema
+	}
+	return tool
+}
 
 func mustParse(schema string) *runtime.Schema {
 	parsed, err := runtime.ParseSchema([]byte(schema))

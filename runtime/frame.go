@@ -68,6 +68,12 @@ func Say(ctx context.Context, text string) {
 	}
 }
 
+// Shown reports, inside a tool, whether its sub-agent's text goes straight to the user.
+func Shown(ctx context.Context) bool {
+	c := frameOf(ctx).call
+	return c != nil && c.tool.Show
+}
+
 // Attach adds images to the result that the model gets, from inside a tool.
 func Attach(ctx context.Context, images ...Image) {
 	inCall(ctx, func(c *call) { c.images = append(c.images, images...) })

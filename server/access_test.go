@@ -64,7 +64,9 @@ func TestAnotherTenantsOrUsersPlanIsNotFound(t *testing.T) {
 				continue
 			}
 			body := `{"version":1}`
-			if strings.HasPrefix(route, "PATCH") {
+			if strings.HasSuffix(route, "{step}") {
+				body = `{"status":"done"}`
+			} else if strings.HasPrefix(route, "PATCH") {
 				body = `{"content":"theirs"}`
 			}
 			for _, other := range []client{c.as("acme-app", "bob"), c.as("acme-app", ""), c.as("globex-ops", user)} {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +27,10 @@ const (
 		"body": {"type": "string", "description": "The whole plan in Markdown. It replaces the old body."},
 		` + statusProperty + `,
 		"version": {"type": "integer", "minimum": 1, "description": "The version that you read. If the plan has changed since, nothing is written."}}}`
+	updateStepSchema = `{"type": "object", "required": ["name", "step", "status"], "additionalProperties": false, "properties": {
+		"name": {"type": "string", "description": "The plan's name or id."},
+		"step": {"type": "integer", "minimum": 1, "description": "The step's place among the plan's steps, from 1."},
+		"status": {"type": "string", "enum": ["todo", "doing", "done", "skipped"]}}}`
 	getEntitySchema = `{"type": "object", "additionalProperties": false, "properties": {` + typeProperty + `,
 		"name": {"type": "string", "description": "The plan's name."},
 		"id": {"type": "string", "description": "The plan's id, for one that has no name."}}}`
@@ -35,23 +40,24 @@ const (
 
 const planURI = "deputy://plans/"
 
-// entity is a plan as MCP clients see it. Lists leave the body out.
+// entity is a plan as MCP clients see it. Lists leave out the body and the steps.
 type entity struct {
-	ID        string    `json:"id"`
-	Name      string    `json:"name"`
-	Title     string    `json:"title"`
-	Summary   string    `json:"summary"`
-	Status    string    `json:"status"`
-	Body      *string   `json:"body,omitzero"`
-	Version   int       `json:"version"`
-	Approved  bool      `json:"approved"`
-	UpdatedAt time.Time `json:"updatedAt"`
+	ID        string       `json:"id"`
+	Name      string       `json:"name"`
+	Title     string       `json:"title"`
+	Summary   string       `json:"summary"`
+	Status    string       `json:"status"`
+	Body      *string      `json:"body,omitzero"`
+	Steps     []plans.Step `json:"steps,omitzero"`
+	Version   int          `json:"version"`
+	Approved  bool         `json:"approved"`
+	UpdatedAt time.Time    `json:"updatedAt"`
 }
 
 func entityOf(p plans.Plan) entity {
 	return entity{
 		ID: p.ID, Name: p.Name, Title: p.Title, Summary: p.Metadata.Text("summary"), Status: p.Metadata.Text("status"),
-		Body: &p.Content, Version: p.Version, Approved: p.Approved, UpdatedAt: p.UpdatedAt,
+		Body: &p.Content, Steps: p.Steps, Version: p.Version, Approved: p.Approved, UpdatedAt: p.UpdatedAt,
 	}
 }
 
@@ -68,13 +74,14 @@ func (s server) mcpPlanTools() []runtime.Tool {
 		"Create a plan, or change the one of that name. Fields that you omit keep their value, and a new plan is active.", s.upsertEntity), updatePlanSchema)
 	get := withSchema(runtime.NewTool("get_entity", "Read a plan: its current body and version.", s.getEntity), getEntitySchema)
 	list := withSchema(runtime.NewTool("list_entities", "List plans without their bodies, newest first.", s.listEntities), listEntitiesSchema)
-	update.Idempotent, get.ReadOnly, list.ReadOnly = true, true, true
+	tick := withSchema(runtime.NewTool("update_step", "Set the status of one step of a plan. Its version and approval stay.", s.updateStep), updateStepSchema)
+	update.Idempotent, tick.Idempotent, get.ReadOnly, list.ReadOnly = true, true, true, true
 	if s.Planner() == nil {
-		return []runtime.Tool{update, get, list}
+		return []runtime.Tool{update, tick, get, list}
 	}
 	plan := runtime.NewTool("plan", "Have Deputy's planner write and store a plan. It may ask a question instead.", s.writeEntity)
 	plan.Timeout = -1 // the model's own limits apply
-	return []runtime.Tool{update, get, list, plan}
+	return []runtime.Tool{update, tick, get, list, plan}
 }
 
 func newEntity() plans.Metadata { return plans.Metadata{"status": plans.Text("active")} }
@@ -100,6 +107,20 @@ func (s server) upsertEntity(ctx context.Context, in entityUpdate) (entity, erro
 	}
 	if conflict, ok := errors.AsType[*plans.ConflictError](err); ok && conflict.Current.ID != "" {
 		err = fmt.Errorf("conflict: %w. Merge your change into the body of version %d:\n\n%s", err, conflict.Current.Version, conflict.Current.Content)
+	}
+	return entityOf(plan), err
+}
+
+type stepUpdate struct {
+	Name   string       `json:"name"`
+	Step   int          `json:"step"`
+	Status plans.Status `json:"status"`
+}
+
+func (s server) updateStep(ctx context.Context, in stepUpdate) (entity, error) {
+	plan, err := s.Plans().Find(ctx, in.Name)
+	if err == nil {
+		plan, err = s.Plans().SetStep(ctx, plan.ID, strconv.Itoa(in.Step), in.Status)
 	}
 	return entityOf(plan), err
 }
@@ -133,7 +154,7 @@ func (s server) listEntities(ctx context.Context, in entityQuery) (entityPage, e
 	out := entityPage{Plans: []entity{}, Next: page.Next}
 	for _, plan := range page.Plans {
 		summary := entityOf(plan)
-		summary.Body = nil
+		summary.Body, summary.Steps = nil, nil
 		out.Plans = append(out.Plans, summary)
 	}
 	return out, err

@@ -130,6 +130,19 @@ paths:
       summary: Reject a version. One that is stale or already decided is 409.
       requestBody: {$ref: "#/components/requestBodies/Version"}
       responses: *plan
+  /api/plans/{id}/steps/{step}:
+    parameters:
+      - {$ref: "#/components/parameters/User"}
+      - {$ref: "#/components/parameters/Conversation"}
+      - {name: id, in: path, required: true, schema: {type: string}}
+      - {name: step, in: path, required: true, description: The step's id or its number from 1., schema: {type: string}}
+    patch:
+      operationId: setStep
+      summary: Set a step's status. It raises the revision, never the version.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [status], properties: {status: {$ref: "#/components/schemas/PlanStepStatus"}}}}}
+      responses: *plan
   /api/approvals:
     parameters: [{$ref: "#/components/parameters/User"}, {$ref: "#/components/parameters/Conversation"}]
     get:
@@ -459,6 +472,27 @@ components:
         metadata: {$ref: "#/components/schemas/Metadata"}
         approved: {type: boolean, description: This very version is approved.}
         author: {type: string}
+        steps:
+          type: array
+          description: The top-level items of the content's numbered lists and task lists.
+          items:
+            type: object
+            required: [id, text, status]
+            properties:
+              id: {type: string}
+              text: {type: string}
+              status: {$ref: "#/components/schemas/PlanStepStatus"}
+              line: {type: integer, description: "Where it starts in the content, from 1."}
+        constraints:
+          type: array
+          items:
+            type: object
+            required: [text]
+            properties: {text: {type: string}, message: {type: integer, description: "The index of the message that it comes from, from 0."}}
+        execution:
+          type: object
+          description: Its newest run.
+          properties: {id: {type: string}, version: {type: integer}, status: {type: string}, waitingFor: {type: string}}
         user: {type: string}
         conversation: {type: string}
         createdAt: {type: string, format: date-time}
@@ -473,6 +507,7 @@ components:
         params: {type: object, description: "The tool's arguments, in which ${s1.field} stands for part of a result. Without them an agent does the step."}
         dependsOn: {type: array, items: {type: string}, description: By default the step before.}
         doneWhen: {type: string}
+        planStep: {type: integer, description: The number of the stored plan's step that it carries out.}
     StepProgress:
       type: object
       required: [status]
@@ -493,12 +528,13 @@ components:
         replan: {type: integer, description: The replan that brought it.}
         startedAt: {type: string, format: date-time}
         returnedAt: {type: string, format: date-time}
+    PlanStepStatus: {enum: [todo, doing, done, skipped]}
     Approval:
       type: object
       required: [id, kind, version, role, summary, user, conversation, createdAt]
       properties:
         id: {type: string}
-        kind: {enum: [plan, call, outcome]}
+        kind: {enum: [plan, call, outcome, step]}
         version: {type: integer, description: What a decision must name.}
         role: {enum: [user, operator]}
         summary: {type: string}
@@ -532,7 +568,7 @@ components:
         version: {type: integer, description: The version of that plan.}
         source: {type: object, description: The stored plan that it was started from., properties: {planId: {type: string}, version: {type: integer}}}
         status: {$ref: "#/components/schemas/ExecutionStatus"}
-        waitingFor: {enum: [approval, resolution, model]}
+        waitingFor: {enum: [approval, resolution, person, model]}
         steps: {type: array, items: {allOf: [{$ref: "#/components/schemas/Step"}, {$ref: "#/components/schemas/StepProgress"}]}}
         replans: {type: integer}
         finalAnswer: {type: string, description: "Unless it completed, what was done and what was not."}

@@ -96,9 +96,10 @@ func (d description) exercisePlans() {
 		waiting := decode[approval.Page](d.t, d.exercise("GET /api/approvals", "", http.StatusOK)).Requests[0]
 		d.exercise("POST /api/approvals/{id}/"+verb, `{"version":1}`, http.StatusOK, "{id}", waiting.ID)
 	}
-	d.exercise("PATCH /api/plans/{id}", `{"title":null,"content":"y","metadata":{"k":null}}`, http.StatusOK, id...)
+	d.exercise("PATCH /api/plans/{id}", `{"title":null,"content":"1. y","metadata":{"k":null}}`, http.StatusOK, id...)
 	d.exercise("POST /api/plans/{id}/approve", `{"version":1}`, http.StatusConflict, id...)
 	d.exercise("POST /api/plans/{id}/approve", `{"version":2}`, http.StatusOK, id...)
+	d.exercise("PATCH /api/plans/{id}/steps/{step}", `{"status":"done"}`, http.StatusOK, append(id, "{step}", "s1")...)
 	d.exercise("POST /api/plans/{id}/restore", `{"version":1}`, http.StatusOK, id...)
 	for _, suffix := range []string{"", "/{id}", "/{id}/revisions", "/{id}/diff", "/{id}/watch"} {
 		d.exercise("GET /api/plans"+suffix, "", http.StatusOK, id...)

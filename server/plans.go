@@ -88,6 +88,17 @@ func (s server) updatePlan(w http.ResponseWriter, r *http.Request) error {
 	return writePlan(w, http.StatusOK, plan, err)
 }
 
+func (s server) setStep(w http.ResponseWriter, r *http.Request) error {
+	body, err := readJSON[struct {
+		Status plans.Status `json:"status"`
+	}](w, r, strict)
+	if err != nil {
+		return err
+	}
+	plan, err := s.Plans().SetStep(r.Context(), r.PathValue("id"), r.PathValue("step"), body.Status)
+	return writePlan(w, http.StatusOK, plan, err)
+}
+
 func (s server) deletePlan(w http.ResponseWriter, r *http.Request) error {
 	revision, err := ifMatch(r)
 	if err != nil {

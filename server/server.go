@@ -50,6 +50,8 @@ func (s server) routes() map[string]endpoint {
 		"POST /api/plans/{id}/approve":  s.approvePlan,
 		"POST /api/plans/{id}/reject":   s.rejectPlan,
 
+		"PATCH /api/plans/{id}/steps/{step}": s.setStep,
+
 		"GET /api/approvals":               s.listApprovals,
 		"POST /api/approvals/{id}/approve": s.decideRequest(approval.Inbox.Approve),
 		"POST /api/approvals/{id}/reject":  s.decideRequest(approval.Inbox.Reject),

@@ -54,6 +54,10 @@ func (c Config) agents() (agents root.Config, err error) {
 	if err := c.Planner.Delivery.Check(); err != nil {
 		return agents, err
 	}
+	agents.Planner.NeedsApproval = c.Planner.Approval == string(runtime.ApprovalOperator)
+	if !agents.Planner.NeedsApproval && cmp.Or(c.Planner.Approval, "none") != "none" {
+		return agents, fmt.Errorf("planner: unknown approval %q: use none or operator", c.Planner.Approval)
+	}
 	if agents.Model, err = openModel(c.Go.Model, c.Model); err != nil {
 		return agents, fmt.Errorf("model: %w", err)
 	}

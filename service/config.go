@@ -86,11 +86,13 @@ type RootConfig struct {
 
 // PlannerConfig configures the planner. Its model defaults to the root's.
 type PlannerConfig struct {
-	Model          models.Config `yaml:"model"`
-	Delivery       root.Delivery `yaml:"delivery"`
-	System         string        `yaml:"system"`
-	Instructions   string        `yaml:"instructions"`
-	ExpectedOutput string        `yaml:"expected_output"`
+	Model    models.Config `yaml:"model"`
+	Delivery root.Delivery `yaml:"delivery"`
+	// Approval, if "operator", has each plan wait for one, and each write that the bot asks for.
+	Approval       string `yaml:"approval"`
+	System         string `yaml:"system"`
+	Instructions   string `yaml:"instructions"`
+	ExpectedOutput string `yaml:"expected_output"`
 }
 
 // ContextConfig is a context with its text in a file, which is read at start, or inline.

@@ -29,7 +29,7 @@ type ApprovalsConfig struct {
 	OperatorExpiry Age `yaml:"operator_expiry"`
 }
 
-func (s *Service) openExecutor(ctx context.Context, config Config, agents root.Config) (err error) {
+func (s *Service) openExecutor(ctx context.Context, config Config, agents *root.Config) (err error) {
 	if config.Limits.ToolTokens < 0 {
 		return errors.New("limits: tool_tokens must be positive")
 	}
@@ -41,12 +41,13 @@ func (s *Service) openExecutor(ctx context.Context, config Config, agents root.C
 		model = agents.Planner.Model
 	}
 	guard := &tools.Guard{Log: s.bus, Authorize: config.Go.Authorize}
+	agents.StepMiddleware = []*runtime.Middleware{guard.Middleware(nil)}
 	s.executor, err = executor.New(executor.Config{
 		Model: model, PlannerModel: agents.Planner.Model, Instructions: c.Instructions, Contexts: agents.Contexts,
 		Toolset: s.catalog.Tools, ToolTokens: config.Limits.ToolTokens, Guard: guard, Middleware: agents.Middleware,
 		Approvers: []runtime.Approval{runtime.ApprovalUser, runtime.ApprovalOperator},
 		Expiry:    approval.Expiry{User: time.Duration(config.Approvals.UserExpiry), Operator: time.Duration(config.Approvals.OperatorExpiry)},
-		Queue:     s.bus, Plans: s.plans, Settled: s.bot.Settled, Lease: c.Lease, Logger: s.logger, Observers: agents.Observers,
+		Queue:     s.bus, Plans: s.plans, Review: agents.Planner.NeedsApproval, Settled: s.bot.Settled, Lease: c.Lease, Logger: s.logger, Observers: agents.Observers,
 		MaxIterations: c.MaxIterations, MaxReplans: c.MaxReplans, Verify: c.Verify, Temperature: c.Temperature, Concurrency: c.Concurrency,
 	})
 	if s.bot.Executor = s.executor; !s.catalog.Empty() || config.Memory || s.bot.HandOffMessage != "" {

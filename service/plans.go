@@ -46,8 +46,12 @@ func (p Plans) Revisions(ctx context.Context, id string) ([]plans.Plan, error) {
 
 // Diff is [plans.Store.Diff] for either kind of plan.
 func (p Plans) Diff(ctx context.Context, id string, from, to int) (plans.Diff, error) {
-	revisions, err := p.Revisions(ctx, id)
-	if err != nil {
+	diff, err := p.Store.Diff(ctx, id, from, to)
+	if !errors.Is(err, plans.ErrNotFound) {
+		return diff, err
+	}
+	revisions, missing := p.executions.PlanRevisions(ctx, id)
+	if missing != nil {
 		return plans.Diff{}, err
 	}
 	return plans.Compare(revisions, from, to)
@@ -74,6 +78,11 @@ func (p Plans) Reject(ctx context.Context, id string, version int, reason string
 // Update is [plans.Store.Update]. An execution's plan is a [plans.ConflictError].
 func (p Plans) Update(ctx context.Context, id string, patch plans.Patch) (plans.Plan, error) {
 	return orElse(p.Store.Update(ctx, id, patch))(p.refuseChange(ctx, id))
+}
+
+// SetStep is [plans.Store.SetStep]. An execution's plan is a [plans.ConflictError].
+func (p Plans) SetStep(ctx context.Context, id, step string, status plans.Status) (plans.Plan, error) {
+	return orElse(p.Store.SetStep(ctx, id, step, status))(p.refuseChange(ctx, id))
 }
 
 // Restore is [plans.Store.Restore]. An execution's plan is a [plans.ConflictError].

@@ -80,7 +80,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	s.plans = plans.NewStore(promptLog{s.bus})
 	agents.Observers = s.record(config.Traces, agents.Observers)
 	if err = s.openSupport(config, &agents); err == nil {
-		err = s.openExecutor(ctx, config, agents)
+		err = s.openExecutor(ctx, config, &agents)
 	}
 	if err == nil {
 		err = s.assemble(agents)

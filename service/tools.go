@@ -21,7 +21,7 @@ type (
 )
 
 func (s *Service) openCatalog(ctx context.Context, config Config) (*catalog.Catalog, error) {
-	reserved := []string{"plan", executor.ToolName}
+	reserved := []string{"plan", "update_step", executor.ToolName}
 	if config.Memory {
 		reserved = append(reserved, "remember", "forget", "write_scratchpad")
 	}

@@ -68,13 +68,13 @@ func (e *Executor) callOf(ctx context.Context, request tools.Request) (*Call, er
 		ReadOnly: request.Tool.ReadOnly, Approval: request.Approval, Repeats: request.Repeats,
 	}
 	_ = call.Arguments.Compact() // the guard has found them valid
-	switch {
+	switch turn := runtime.TurnOf(ctx); {
 	case tooDeep(call.Arguments):
 		return nil, fmt.Errorf("%w for %s: the arguments are nested more than %d deep", runtime.ErrInvalid, call.Tool, maxDepth)
 	case call.Approval == "":
-	case !slices.Contains(e.config.Approvers, call.Approval):
+	case !slices.Contains(e.config.Approvers, call.Approval) && !slices.Contains(turn.Middleware, e.reviewer):
 		return nil, fmt.Errorf("%s: %w", call.Tool, runtime.ErrNeedsApproval)
-	case call.Approval == runtime.ApprovalUser && runtime.TurnOf(ctx).Unattended:
+	case call.Approval == runtime.ApprovalUser && turn.Unattended:
 		return nil, fmt.Errorf("%s has not run: %w", call.Tool, errUnattended)
 	default:
 		call.ExpiresAt = time.Now().UTC().Add(e.config.Expiry.Of(call.Approval))

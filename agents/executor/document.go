@@ -77,6 +77,11 @@ func (s *state) document() plans.Plan {
 		User: s.User, Conversation: s.Conversation, CreatedAt: s.CreatedAt, UpdatedAt: s.planTime,
 		Metadata: plans.Metadata{"executionId": plans.Text(s.ID)},
 	}
+	plan.Steps, plan.Constraints = make([]plans.Step, len(s.Steps)), []plans.Constraint{}
+	statuses := map[StepStatus]plans.Status{StepRunning: plans.Doing, StepCompleted: plans.Done, StepSkipped: plans.Skipped}
+	for i, step := range s.Steps {
+		plan.Steps[i] = plans.Step{ID: step.ID, Text: oneLine(step.title(), 1000), Status: cmp.Or(statuses[step.Status], plans.Todo)}
+	}
 	if s.Finished() {
 		plan.Metadata["status"] = plans.Text(string(s.Status))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -45,6 +46,10 @@ type driver struct {
 	repeats map[string]int // how often the current plan has made each call
 	settled int            // how many of the outcomes the ledger has
 	stalled map[int]error  // steps that met an outage
+
+	// These are what the stored plan was last told.
+	ticked map[string]plans.Status
+	linked plans.Execution
 }
 
 // report is word from a running step.
@@ -110,6 +115,9 @@ func (d *driver) inherit() (_ runtime.Turn, whole bool) {
 	stored, _ := d.inherited.Load(d.claim.Key())
 	inherited, kept := stored.(inheritance)
 	turn.Middleware, d.protected = slices.Concat(turn.Middleware, inherited.middleware), inherited.tool
+	if d.request.Review {
+		turn.Middleware = append(turn.Middleware, d.reviewer)
+	}
 	return turn, kept || !d.request.Inherits
 }
 
@@ -158,7 +166,7 @@ func (d *driver) listen(after uint64, cancelled func()) {
 
 func (d *driver) loop() error {
 	for !d.Finished() {
-		if err := d.advance(); err != nil {
+		if err := cmp.Or(d.advance(), d.tick()); err != nil {
 			return err
 		}
 		if len(d.active) == 0 {
@@ -224,6 +232,11 @@ func (d *driver) conclude() (parked bool, err error) {
 	}
 	current := d.current()
 	has := func(test func(Step) bool) bool { return slices.ContainsFunc(current, test) }
+	if seen := d.folded; has(d.awaitsPerson) {
+		if err := cmp.Or(d.noticeTicks(d.ctx, d.ID), d.catchUpClaim()); err != nil || d.folded > seen {
+			return false, err
+		}
+	}
 	wrong := slices.IndexFunc(current, Step.wentWrong)
 	unfinished := has(func(s Step) bool { return s.Status != StepCompleted })
 	stuck := wrong >= 0 && !has(func(s Step) bool {
@@ -234,10 +247,12 @@ func (d *driver) conclude() (parked bool, err error) {
 		return d.park(ForResolution)
 	case (wrong >= 0 || d.outdated) && !stuck && !d.vetoed && d.Replans < d.request.MaxReplans && d.spent < d.request.MaxIterations:
 		return false, d.plan()
-	case has(Step.AwaitsApproval) && !d.outdated:
+	case has(Step.AwaitsApproval) && !d.outdated && (wrong < 0 || !d.request.Review):
 		return d.park(ForApproval)
 	case wrong >= 0:
 		return false, d.fail(d.explain(current[wrong], stuck))
+	case has(d.awaitsPerson) && !d.outdated:
+		return d.park(ForPerson)
 	case !unfinished && !has(func(s Step) bool { return !s.Reused }) && d.dropped() != nil:
 		return false, d.fail(d.explain(*d.dropped(), true))
 	case !unfinished:

@@ -31,10 +31,11 @@ const (
 // Obstacle is what an execution is waiting for.
 type Obstacle string
 
-// The obstacles. A person has to clear the first two.
+// The obstacles. A person has to clear all but the last.
 const (
 	ForApproval   Obstacle = "approval"
 	ForResolution Obstacle = "resolution" // of a step whose outcome is unknown
+	ForPerson     Obstacle = "person"     // to do a step of the stored plan that no tool can, and tick it
 	ForModel      Obstacle = "model"
 )
 
@@ -211,6 +212,7 @@ func (x Execution) Report() string {
 		"":            "It is still running.",
 		ForApproval:   "It is waiting for approval. What needs approval has NOT run yet.",
 		ForResolution: "It is waiting for a person to find out whether an interrupted action happened.",
+		ForPerson:     "It is waiting for a person to do a step that no tool can, and to tick it in the plan.",
 		ForModel:      "It is waiting for the model to be available again.",
 	}[x.WaitingFor] + "\n\n" + account(x.Steps))
 }

@@ -74,8 +74,11 @@ type Config struct {
 
 	// Queue defaults to a [journal.Memory].
 	Queue journal.Queue
-	// Plans is where [Request.PlanID] is looked up.
+	// Plans is where [Request.PlanID] is looked up, and where an execution's progress is ticked.
 	Plans *plans.Store
+	// Review has every write wait for an operator if it comes from a stored plan or a talking agent. Without it,
+	// those wait that come from an approved plan, or from a conversation whose plan is pending or rejected.
+	Review bool
 
 	// MaxIterations limits the step executions over all replans. It defaults to 15.
 	MaxIterations int
@@ -104,6 +107,7 @@ type Executor struct {
 	config             Config
 	verifier, answerer *runtime.Agent
 	guard, deferral    *runtime.Middleware
+	reviewer           *runtime.Middleware
 	execute            runtime.Tool
 	shortlist          tools.Shortlist
 	book               ledger.Book
@@ -137,7 +141,7 @@ func New(config Config) (*Executor, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	e := &Executor{config: config, index: journal.Index[summary]{Log: config.Queue, Pattern: journal.Key{Stream: Stream}, Apply: summarise}}
-	e.shortlist.Tokens = config.ToolTokens
+	e.shortlist.Tokens, e.reviewer = config.ToolTokens, (&tools.Guard{Authorize: e.review}).Middleware(nil)
 	e.guard, e.deferral, e.execute = config.Guard.Middleware(e.approver), &runtime.Middleware{Tool: e.deferCall}, e.executeTool()
 	e.approvals = approval.Source{Index: approval.NewIndex(config.Queue, Stream, track), Open: e.openRequests, Decide: e.decideOne}
 	e.localWork.open, e.localWork.close = context.WithCancel(context.Background())
@@ -165,7 +169,8 @@ type Request struct {
 	Goal string `json:"goal,omitzero"`
 	// Steps, if given, are run with no planning call.
 	Steps []planner.Step `json:"steps,omitzero"`
-	// PlanID and Version name a stored plan, in place of Goal and Steps.
+	// PlanID and Version name a stored plan, in place of Goal and Steps. A version runs once: asking
+	// again returns that execution or, if it failed or was cancelled, starts one that takes up from there.
 	PlanID  string `json:"planId,omitzero"`
 	Version int    `json:"version,omitzero"`
 
@@ -201,7 +206,7 @@ func (e *Executor) Run(ctx context.Context, request Request) (Execution, error) 
 
 // Start stores an execution and returns. It outlives ctx: only [Executor.Cancel] stops it.
 func (e *Executor) Start(ctx context.Context, request Request) (Execution, error) {
-	data, owner, err := e.prepare(ctx, request)
+	data, owner, err := e.prepare(ctx, &request)
 	if err != nil {
 		return Execution{}, err
 	}
@@ -238,7 +243,7 @@ func (e *Executor) Start(ctx context.Context, request Request) (Execution, error
 	return s.snapshot(s.Steps), nil
 }
 
-func (e *Executor) prepare(ctx context.Context, request Request) (data created, owner journal.Scope, err error) {
+func (e *Executor) prepare(ctx context.Context, request *Request) (data created, owner journal.Scope, err error) {
 	owner = journal.ScopeOf(ctx)
 	data = created{
 		Goal: strings.TrimSpace(request.Goal), Steps: planner.Graph{Steps: request.Steps}.Explicit(),
@@ -251,6 +256,9 @@ func (e *Executor) prepare(ctx context.Context, request Request) (data created, 
 		data.MaxIterations += len(data.Steps)
 	}
 	catalog, err := e.catalog(ctx)
+	if err == nil && request.from.Ledger != "" {
+		data.Review, err = e.reviews(ctx)
+	}
 	switch {
 	case err != nil:
 	case data.Bare != "":
@@ -260,7 +268,7 @@ func (e *Executor) prepare(ctx context.Context, request Request) (data created, 
 	case len(data.Goal) > maxGoalBytes:
 		err = fmt.Errorf("the goal is %w: %d bytes, and the limit is %d", journal.ErrTooLarge, len(data.Goal), maxGoalBytes)
 	case request.PlanID != "":
-		owner, err = e.fromPlan(ctx, request, &data)
+		owner, request.Key, err = e.fromPlan(ctx, *request, &data)
 	case request.Steps != nil:
 		data.Goal = cmp.Or(data.Goal, "Carry out the steps.")
 		if flaw := checkGraph(planner.Graph{Steps: data.Steps}, catalog); flaw != nil {
@@ -294,33 +302,6 @@ func invalid(format string, args ...any) error {
 
 func (c created) needsModel() bool {
 	return c.Verify || len(c.Steps) == 0 || slices.ContainsFunc(c.Steps, func(s planner.Step) bool { return s.Params == nil })
-}
-
-// fromPlan fills in a stored plan. An operator runs a user's plan on that user's behalf.
-func (e *Executor) fromPlan(ctx context.Context, request Request, data *created) (owner journal.Scope, _ error) {
-	switch owner = journal.ScopeOf(ctx); {
-	case data.Goal != "" || request.Steps != nil:
-		return owner, invalid("give either a planId, or a goal and steps")
-	case request.Version <= 0:
-		return owner, invalid("name the version of the plan to run")
-	case e.config.Plans == nil:
-		return owner, invalid("this executor has no store of plans")
-	}
-	plan, err := e.config.Plans.Get(ctx, request.PlanID)
-	if err != nil {
-		return owner, err
-	}
-	if plan.Version != request.Version {
-		return owner, &plans.ConflictError{Reason: fmt.Sprintf("the plan is at version %d, not %d: read it again", plan.Version, request.Version), Current: plan}
-	}
-	if standing := plan.Metadata.Text(plans.ApprovalKey); standing != "" && !plan.Approved {
-		return owner, &plans.ConflictError{Reason: fmt.Sprintf("the approval of version %d is %s, so it cannot run", plan.Version, standing), Current: plan}
-	}
-	if owner.User == "" && owner.Conversation == "" {
-		owner.User, owner.Conversation = plan.User, plan.Conversation
-	}
-	data.Goal, data.Document, data.Source = plan.Title, plan.Content, Source{plan.ID, plan.Version}
-	return owner, nil
 }
 
 // trim leaves out what an execution's agents would not be given, and what does not fit a record.

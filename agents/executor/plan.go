@@ -9,6 +9,7 @@ import (
 
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/internal/ledger"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -21,21 +22,29 @@ func (d *driver) plan() error {
 		return d.record(KindTasksAdded, planned{d.request.Steps})
 	}
 	room := d.request.MaxIterations - d.spent
+	standing, err := d.standing(d.ctx, &d.state)
+	if err != nil {
+		return err
+	}
 	var steps []planner.Step
+	goal := d.brief(standing)
 	said := runtime.UserTurns(d.request.History)
-	offered := d.shortlist.ForGoal(d.offered, strings.Join(append(said[max(len(said)-3, 0):], d.brief()), "\n"))
+	offered := d.shortlist.ForGoal(d.offered, strings.Join(append(said[max(len(said)-3, 0):], goal), "\n"))
 	config := planner.TypedConfig[planner.Graph]{
 		Model:    d.config.PlannerModel,
 		Strategy: planner.Fixed(fmt.Sprintf(strategy, room)), ToolCatalog: planner.Fixed(planner.Catalog(offered)),
 		SystemContext: planner.Fixed(d.config.Instructions), Contexts: d.config.Contexts,
 		Settings: runtime.Settings{Temperature: d.config.Temperature},
 		Check: func(_ context.Context, graph planner.Graph) (err error) {
-			steps, err = d.remaining(graph, room)
+			steps, err = d.remaining(graph, room, standing)
 			return err
 		},
 	}
+	if d.request.PlanSteps != nil {
+		config.Schema = planner.PlanGraphSchema
+	}
 	if config.Model.Info(d.work).Guided {
-		if err := simplify(&config, offered, room); err != nil {
+		if err := simplify(&config, offered, room, len(d.request.PlanSteps)); err != nil {
 			return err
 		}
 	}
@@ -43,7 +52,7 @@ func (d *driver) plan() error {
 	if err != nil {
 		return err
 	}
-	input := planner.Input{Goal: d.brief(), History: slices.Concat(d.request.History, d.results(everyStep))}
+	input := planner.Input{Goal: goal, History: slices.Concat(d.request.History, d.results(everyStep))}
 	ctx := withOrigin(d.work, Origin{Execution: d.ID})
 	result, err := asker.Plan(ctx, input)
 	if doubts := d.lookalikes(steps); err == nil && doubts != "" {
@@ -94,7 +103,7 @@ func (s *state) lookalikes(steps []planner.Step) string {
 }
 
 // remaining checks a plan and returns it without the steps that it merely restates.
-func (d *driver) remaining(graph planner.Graph, room int) ([]planner.Step, error) {
+func (d *driver) remaining(graph planner.Graph, room int, standing map[string]plans.Status) ([]planner.Step, error) {
 	if d.planned && len(graph.Steps) == 0 {
 		return nil, nil
 	}
@@ -109,10 +118,17 @@ func (d *driver) remaining(graph planner.Graph, room int) ([]planner.Step, error
 		return nil, err
 	}
 	steps, fresh := graph.Explicit(), 0
+	if d.request.PlanSteps != nil {
+		tied := planner.Graph{Steps: d.tie(steps, standing)}
+		if err := tied.Check(d.offered, completed...); err != nil {
+			return nil, fmt.Errorf("in the order of the agreed plan, %w", err)
+		}
+		steps = tied.Explicit()
+	}
 	spellOut(steps, d.tools)
 	restated := d.restated(steps)
 	steps = slices.DeleteFunc(steps, func(step planner.Step) bool {
-		fresh += count(!done[wording(step)])
+		fresh += count(!done[wording(step)] && !d.isPersonal(step))
 		return restated[step.ID]
 	})
 	if fresh > room {
@@ -161,12 +177,9 @@ func wording(step planner.Step) string {
 }
 
 // brief is the planner's task.
-func (s *state) brief() string {
+func (s *state) brief(standing map[string]plans.Status) string {
 	var text strings.Builder
-	text.WriteString(s.Goal)
-	if s.request.Document != "" {
-		text.WriteString("\n\nTurn this agreed plan into steps, adding and dropping nothing:\n" + s.request.Document)
-	}
+	text.WriteString(s.Goal + s.agreed(standing))
 	if !s.planned {
 		return text.String()
 	}

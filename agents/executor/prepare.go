@@ -65,11 +65,22 @@ func (d *driver) prepare(step Step) (*Call, error) {
 			request.Action = d.number(step, request)
 		}
 		request.Approval = request.Approval.Raise(d.ledger.Needs(tool, request.Repeats))
+		if d.request.Review && !tool.Delegates || d.redoes(step) {
+			request.Approval = runtime.ApprovalOperator
+		}
 	}
 	if d.ledger.Get(request.Action).State == ledger.Succeeded {
 		request.Approval = "" // it will only get its recorded result
 	}
+	if granted := d.granted[request.Action]; granted != nil && d.request.Review && granted.Approval == request.Approval {
+		return granted, nil // a replan has kept it
+	}
 	return d.callOf(ctx, request)
+}
+
+// redoes reports a step for a part of the stored plan that was finished before this execution began.
+func (s *state) redoes(step Step) bool {
+	return step.PlanStep > 0 && step.PlanStep <= len(s.request.PlanSteps) && s.request.PlanSteps[step.PlanStep-1].Status.Finished()
 }
 
 // incomplete reports a step whose result was cut.

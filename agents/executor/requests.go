@@ -49,6 +49,8 @@ func (s *state) open(step Step) (_ approval.Request, waits bool) {
 		return s.requestOf(step, approval.Call), true
 	case step.Status == StepUnknown:
 		return s.requestOf(step, approval.Outcome), true
+	case s.WaitingFor == ForPerson && s.awaitsPerson(step):
+		return s.requestOf(step, approval.Step), true
 	}
 	return approval.Request{}, false
 }
@@ -73,6 +75,8 @@ func (e *Executor) decideOne(ctx context.Context, id string, decision approval.D
 		for _, step := range s.Steps {
 			switch request, _ := s.open(step); {
 			case request.ID != id:
+			case request.Kind == approval.Step:
+				return decideStep(ctx, step, request, decision)
 			case request.Kind == approval.Outcome && decision.Approved:
 				return s.resolution(ctx, step, decision.Version, Resolution{Status: StepCompleted})
 			case request.Kind == approval.Outcome:
@@ -92,6 +96,18 @@ func (e *Executor) decideOne(ctx context.Context, id string, decision approval.D
 	return err
 }
 
+// decideStep completes a person's step or, if they reject it, ends the execution there.
+func decideStep(ctx context.Context, step Step, request approval.Request, decision approval.Decision) (journal.Record, error) {
+	if err := request.Check(plans.DeciderOf(ctx), decision); err != nil {
+		return journal.Record{}, err
+	}
+	resolution := Resolution{Status: StepCompleted}
+	if !decision.Approved {
+		resolution = Resolution{Status: StepFailed, Error: clip(cmp.Or(decision.Reason, "a person declined it"), maxErrorBytes)}
+	}
+	return journal.NewRecord(KindTaskResolved, resolved{step.ID, plans.AuthorOf(ctx), resolution})
+}
+
 // track follows an execution's open requests for the index, by the hashes of their steps' ids.
 func track(open []approval.Pending, record journal.Record) (next []approval.Pending, err error) {
 	next = slices.Clip(open)
@@ -107,7 +123,16 @@ func track(open []approval.Pending, record journal.Record) (next []approval.Pend
 		}
 		drop(func(p approval.Pending) bool { return names[p.Name] })
 	}
+	if !record.Bookkeeping() {
+		drop(func(p approval.Pending) bool { return p.Kind == approval.Step })
+	}
 	switch record.Kind {
+	case KindWaiting:
+		err = decode(record, func(w waiting) {
+			if w.For == ForPerson {
+				next = append(next, approval.Pending{Kind: approval.Step})
+			}
+		})
 	case KindApprovalRequested:
 		err = decode(record, func(r requested) {
 			for _, u := range r.Steps {
@@ -148,38 +173,35 @@ func (e *Executor) expire(ctx context.Context, id string) error {
 	return err
 }
 
-// sweep expires the calls of every tenant until ctx ends.
+// sweep calls [Executor.catchUpOnWaiting] now and then, until ctx ends.
 func (e *Executor) sweep(ctx context.Context) {
 	expiry := e.config.Expiry
-	ticker := time.NewTicker(max(min(time.Minute, expiry.Of(runtime.ApprovalUser)/2, expiry.Of(runtime.ApprovalOperator)/2), time.Millisecond))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-		if err := e.expireAll(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, journal.ErrUnavailable) {
-			e.config.Logger.WarnContext(ctx, "could not expire requests for approval", "error", err)
-		}
+	for pause(ctx, max(min(time.Minute, expiry.Of(runtime.ApprovalUser)/2, expiry.Of(runtime.ApprovalOperator)/2), time.Millisecond)) {
+		e.catchUpOnWaiting(ctx)
 	}
 }
 
-func (e *Executor) expireAll(ctx context.Context) error {
+// catchUpOnWaiting expires the calls of every tenant that are due, and looks for the ticks that executions wait for.
+func (e *Executor) catchUpOnWaiting(ctx context.Context) {
 	var due []uint64
 	err := e.approvals.Index.Each(ctx, journal.Key{}, func(entry journal.Entry[[]approval.Pending]) {
-		if slices.ContainsFunc(entry.Value, func(p approval.Pending) bool { return approval.Request{ExpiresAt: p.ExpiresAt}.Expired() }) {
+		if slices.ContainsFunc(entry.Value, func(p approval.Pending) bool {
+			return p.Kind == approval.Step || approval.Request{ExpiresAt: p.ExpiresAt}.Expired()
+		}) {
 			due = append(due, entry.Last)
 		}
 	})
-	if err != nil || due == nil {
-		return err
+	var records []journal.Record
+	if err == nil && due != nil {
+		records, err = e.config.Queue.Get(ctx, Stream, due...)
 	}
-	records, err := e.config.Queue.Get(ctx, Stream, due...)
 	for _, record := range records {
-		if failure := e.expire(journal.WithScope(ctx, record.Scope), record.Key.ID()); !errors.Is(failure, journal.ErrNotFound) && failure != nil {
-			err = fmt.Errorf("execution %s: %w", record.Key.ID(), failure)
+		owner, id := journal.WithScope(ctx, record.Scope), record.Key.ID()
+		if failure := cmp.Or(e.expire(owner, id), e.noticeTicks(owner, id)); failure != nil && !errors.Is(failure, journal.ErrNotFound) {
+			err = fmt.Errorf("execution %s: %w", id, failure)
 		}
 	}
-	return err
+	if err != nil && ctx.Err() == nil && !errors.Is(err, journal.ErrUnavailable) {
+		e.config.Logger.WarnContext(ctx, "could not look after the executions that wait", "error", err)
+	}
 }

@@ -326,7 +326,7 @@ func TestAStoredPlanRunsOnlyAtItsApprovedVersion(t *testing.T) {
 	store := plans.NewStore(log)
 	stored, err := store.Create(as(t, "ann"), plans.Draft{Title: "Move", Content: "1. Export 63 seats", Metadata: plans.Metadata{"approval": plans.Text("pending")}})
 	want.NoError(t, err)
-	model := script{"plan": {plan(`{"id":"a","description":"Export"}`)}, "execute": {rt.Say("exported")}}.model(t)
+	model := script{"plan": {plan(`{"id":"a","description":"Export"}`)}}.model(t)
 	e := build(t, executor.Config{Model: model, Queue: log, Plans: store})
 	_, err = e.Start(as(t, "ann"), executor.Request{PlanID: stored.ID, Version: 1})
 	want.Error(t, err, journal.ErrConflict)
@@ -334,7 +334,11 @@ func TestAStoredPlanRunsOnlyAtItsApprovedVersion(t *testing.T) {
 	want.NoError(t, err)
 	_, err = e.Start(as(t, "ann"), executor.Request{PlanID: stored.ID, Version: 2})
 	want.Error(t, err, journal.ErrConflict)
-	want.Equal(t, "status", run(t, e, executor.Request{PlanID: stored.ID, Version: 1}).Status, executor.Completed)
+	x := run(t, e, executor.Request{PlanID: stored.ID, Version: 1})
+	want.Equal(t, "obstacle, with no tool for the step", x.WaitingFor, executor.ForPerson)
+	_, err = store.SetStep(as(t, "ann"), stored.ID, "1", plans.Done)
+	want.NoError(t, err)
+	want.Equal(t, "status", wait(t, e, x.ID).Status, executor.Completed)
 	want.In(t, requests(model, "plan")[0], "Export 63 seats")
 }
 

@@ -19,9 +19,9 @@ type schedule struct {
 type node struct {
 	dependents []int
 	// returned means that the step has a result which may yet pass, and accepted that it has passed.
-	returned, accepted     bool
-	unreturned, unaccepted int // among its dependencies
-	queued, asking         bool
+	returned, accepted        bool
+	unreturned, unaccepted    int // among its dependencies
+	queued, asking, previewed bool
 }
 
 func (c *schedule) rebuild(s *state) {
@@ -126,7 +126,9 @@ func (d *driver) consider(i int) error {
 	_, active := d.active[i]
 	switch {
 	case step.Replan != d.Replans:
-	case n.unreturned > 0 && (step.Status == StepRunning || step.Status == StepFailed):
+	case d.request.Review && step.Status == StepPending && step.Call == nil && !n.asking && !n.previewed && step.Params != nil && !step.Refers():
+		return d.preview(i)
+	case n.unreturned > 0 && (step.Status == StepRunning || step.Status == StepFailed && (step.Call == nil || step.Call.Approval == "")):
 		if cancel := d.active[i]; cancel != nil {
 			cancel()
 			d.active[i] = nil
@@ -141,10 +143,23 @@ func (d *driver) consider(i int) error {
 	return nil
 }
 
+// preview asks for the approval of a write before it is due, so that one decision can cover a whole plan.
+func (d *driver) preview(i int) error {
+	d.nodes[i].previewed = true
+	if d.look(i); d.tools[d.Steps[i].Tool].ReadOnly || d.request.Call != nil {
+		return nil
+	}
+	call, err := d.prepare(d.Steps[i])
+	if err != nil {
+		return nil //nolint:nilerr // it fails when it is due
+	}
+	return d.set(i, func(p *Progress) { p.Call = call })
+}
+
 // wantsSlot reports whether a step should be started, taken up again or verified now.
 func (d *driver) wantsSlot(i int) bool {
 	step, n := &d.Steps[i], &d.nodes[i]
-	if _, active := d.active[i]; active || n.asking || d.stalled[i] != nil || n.unreturned > 0 {
+	if _, active := d.active[i]; active || n.asking || d.stalled[i] != nil || n.unreturned > 0 || d.isPersonal(step.Step) {
 		return false
 	}
 	if step.Status == StepRunning {

@@ -9,6 +9,7 @@ import (
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/internal/ledger"
 	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -37,6 +38,12 @@ type created struct {
 	Verify        bool              `json:"verify"`
 	MaxIterations int               `json:"maxIterations"`
 	MaxReplans    int               `json:"maxReplans"`
+	// PlanSteps are those of Source. Key is the request's, and Earlier the results of the runs of Source before this one.
+	PlanSteps []plans.Step `json:"planSteps,omitempty"`
+	Key       string       `json:"key,omitzero"`
+	Earlier   string       `json:"earlier,omitzero"`
+	// Review has every write wait for an operator.
+	Review bool `json:"review,omitzero"`
 	// Bare marks a single call that was put off for this approval. It needs no model.
 	Bare runtime.Approval `json:"bare,omitzero"`
 	// Ledger is shared with the turn that started it. It defaults to the execution's id.
@@ -123,6 +130,8 @@ type state struct {
 	decided  decided // the newest
 	shown    []Step  // those that were awaiting approval when the version last rose
 	vetoed   bool    // a person has rejected a step
+	// granted holds the approved calls of all its plans, by action.
+	granted map[string]*Call
 
 	// planRevision and planTime follow the changes that show in the plan view.
 	planRevision int
@@ -187,7 +196,7 @@ func read[T any](s *state, apply func(T)) error {
 
 func (s *state) create(request created) {
 	id, owner := s.head.Key.ID(), s.head.Scope
-	s.request, s.failures, s.intended = request, map[string]bool{}, map[string]int{}
+	s.request, s.failures, s.intended, s.granted = request, map[string]bool{}, map[string]int{}, map[string]*Call{}
 	s.Execution = Execution{
 		ID: id, PlanID: id, Version: 1, Goal: request.Goal, Source: request.Source, Status: Running, Steps: []Step{},
 		User: owner.User, Conversation: owner.Conversation, CreatedAt: s.head.Time, Revision: s.Revision, Turn: ledger.Turn(request.Ledger),
@@ -265,6 +274,7 @@ func (s *state) update(u updated) {
 	s.spent += u.cost() - step.cost()
 	u.resume = cmp.Or(u.Resume, step.resume)
 	step.Progress, step.changedAt = u.Progress, s.head.Time
+	s.grant(step)
 }
 
 // cost is what a step counts for among the step executions. One whose result was discarded is free again.
@@ -305,25 +315,33 @@ func (s *state) decide(d decided) {
 		}
 		step.Call = new(*step.Call)
 		step.Call.ApprovedBy = d.By
-		approved := map[string]runtime.Approval{step.Call.Action: step.Call.Approval} // a copy, since a running step may hold the old one
-		for action, role := range step.approved {
-			approved[action] = role.Raise(approved[action])
-		}
-		step.approved = approved
+		s.grant(step)
 	}
+}
+
+// grant notes the step's call if that is approved.
+func (s *state) grant(step *Step) {
+	if step.Call == nil || step.Call.ApprovedBy == "" {
+		return
+	}
+	approved := map[string]runtime.Approval{step.Call.Action: step.Call.Approval} // a copy, since a running step may hold the old one
+	for action, role := range step.approved {
+		approved[action] = role.Raise(approved[action])
+	}
+	step.approved, s.granted[step.Call.Action] = approved, step.Call
 }
 
 func (s *state) resolve(r resolved) {
 	s.touched = s.index[r.ID]
 	step := &s.Steps[s.touched]
-	outcome := ledger.Action{State: ledger.Failed}
+	outcome, personal := ledger.Action{State: ledger.Failed}, s.isPersonal(step.Step)
 	step.Status, step.Error, step.Note = r.Status, "", "resolved by "+r.By
 	switch r.Status {
 	case StepFailed:
-		step.Error, outcome.Withheld = cmp.Or(r.Error, "it did not happen"), true
+		step.Error, outcome.Withheld, s.vetoed = cmp.Or(r.Error, "it did not happen"), true, s.vetoed || personal
 	case StepCompleted:
-		outcome.State, outcome.Result, step.Acted = ledger.Succeeded, textOf(r.Result), true
-		if (step.Params == nil || step.resumable() != nil) && !s.Finished() {
+		outcome.State, outcome.Result, step.Acted = ledger.Succeeded, textOf(r.Result), !personal
+		if (step.Params == nil || step.resumable() != nil) && !s.Finished() && !personal {
 			step.Status = StepPending // its agent goes on from there
 		} else {
 			step.Result, step.ReturnedAt = valueOf(outcome.Result), s.head.Time

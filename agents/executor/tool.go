@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/internal/ledger"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -37,11 +39,11 @@ func (e *Executor) Protect(tools ...runtime.Tool) []runtime.Tool {
 	for _, tool := range tools {
 		e.unplanned.Store(tool.Name, tool)
 	}
-	return e.protect(tools)
+	return runtime.Wrap(tools, e.deferral, e.guard)
 }
 
 func (e *Executor) protect(tools []runtime.Tool) []runtime.Tool {
-	return runtime.Wrap(tools, e.deferral, e.guard)
+	return runtime.Wrap(tools, e.deferral, e.guard, e.reviewer)
 }
 
 // Tool returns the "execute" tool, which carries out a goal in the light of the
@@ -50,7 +52,8 @@ func (e *Executor) Tool() runtime.Tool { return e.execute }
 
 func (e *Executor) executeTool() runtime.Tool {
 	type goal struct {
-		Goal string `json:"goal" jsonschema:"What to achieve, in one or two sentences."`
+		Goal string `json:"goal,omitzero" jsonschema:"What to achieve, in one or two sentences."`
+		Plan string `json:"plan,omitzero" jsonschema:"Which of the conversation's plans to run, by its number. Leave it out for the current one. Write none for a task that is no part of a plan."`
 	}
 	const description = "Carry out a task that takes several tool calls: it is planned, run and checked. " +
 		"Use it only when the user wants it done, not just planned. It reads the whole conversation."
@@ -60,9 +63,19 @@ func (e *Executor) executeTool() runtime.Tool {
 		if err != nil {
 			return "", err
 		}
-		x, err := e.Start(ctx, Request{Goal: in.Goal, History: runtime.History(ctx), Key: actor.Doing.Key, from: hold{Ledger: turn.Name, Run: actor.Run}})
+		request := Request{Goal: in.Goal, History: runtime.History(ctx), Key: actor.Doing.Key, from: hold{Ledger: turn.Name, Run: actor.Run}}
+		if plan, err := e.planToRun(ctx, in.Plan); err != nil {
+			return "", err
+		} else if plan != nil && isHeld(*plan) {
+			return refuse(ctx, *plan), nil
+		} else if plan != nil {
+			request.Goal, request.PlanID, request.Version = "", plan.ID, plan.Version
+		}
+		x, err := e.Start(ctx, request)
 		if err != nil {
 			return "", err
+		} else if x.Finished() && request.PlanID != "" {
+			runtime.Annotate(ctx, `[This version of the plan had run already, and was not run again. For another task, set plan to "none".]`)
 		}
 		if since := writesSince(ctx, turn, x); len(since) > 0 {
 			runtime.Annotate(ctx, "[This is the result from before, and nothing was done again. It may be out of date, since these came after it. "+
@@ -72,8 +85,36 @@ func (e *Executor) executeTool() runtime.Tool {
 		return fmt.Sprintf("Execution %s: %s.\n%s", x.ID, x.Status, x.Report()), nil
 	})
 	// It only waits, so it can stop with its turn; the execution goes on.
-	tool.Idempotent, tool.Polls, tool.Delegates = true, true, true
+	if tool.Idempotent, tool.Polls, tool.Delegates = true, true, true; e.config.Plans == nil {
+		tool.Parameters = tool.Parameters.Without("plan")
+	}
 	return e.config.Guard.Protect(nil, tool)[0]
+}
+
+// planToRun returns the conversation's plan that a model names, by its number or id, or nil for none.
+func (e *Executor) planToRun(ctx context.Context, name string) (*plans.Plan, error) {
+	if name = strings.TrimSpace(name); e.config.Plans == nil || strings.EqualFold(name, "none") {
+		return nil, nil
+	}
+	c, err := e.config.Plans.Conversation(ctx, plans.OriginOf(ctx))
+	if err != nil || len(c.Plans) == 0 {
+		return nil, err
+	}
+	number, unnumbered := strconv.Atoi(name)
+	if unnumbered != nil { // anything else, such as "current", is the current one
+		number = 1 + slices.IndexFunc(c.Plans, func(plan plans.Plan) bool { return plan.ID == name || strings.EqualFold(plan.Title, name) })
+	}
+	return c.Numbered(number)
+}
+
+// refuse tells the user why a plan does not run, whatever the model makes of it.
+func refuse(ctx context.Context, plan plans.Plan) string {
+	why := "is still waiting for approval"
+	if plan.Metadata.Text(plans.ApprovalKey) == plans.Rejected {
+		why = "was rejected"
+	}
+	runtime.Say(ctx, fmt.Sprintf("(The plan %s, so it has not been run.)", why))
+	return fmt.Sprintf("NOT run: the plan %s. Do not carry out its steps in any other way.", why)
 }
 
 // writesSince returns the actions of a turn that came after the last of a finished execution's.

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -24,6 +25,7 @@ func (e *Executor) Work(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	sweeper.Go(func() { e.sweep(ctx) })
+	sweeper.Go(func() { e.watchPlans(ctx) })
 	return e.worker(e.config.Queue).Run(ctx)
 }
 
@@ -34,6 +36,9 @@ func (e *Executor) worker(queue journal.Queue) journal.Worker {
 func (e *Executor) handle(ctx context.Context, claim *journal.Claim) error {
 	d := &driver{Executor: e, claim: claim, ctx: ctx}
 	err := d.drive()
+	if err == nil {
+		err = d.tick()
+	}
 	if d.Finished() {
 		e.inherited.Delete(claim.Key())
 	}
@@ -55,6 +60,11 @@ func (e *Executor) Wait(ctx context.Context, id string) (Execution, error) {
 		return Execution{}, err
 	}
 	s := &fold.State
+	if s.WaitingFor == ForPerson {
+		if err := cmp.Or(e.noticeTicks(ctx, id), fold.CatchUp(ctx)); err != nil {
+			return Execution{}, err
+		}
+	}
 	if !s.Settled() {
 		err = follow(ctx, fold, func() bool { return !s.Settled() })
 	}

@@ -32,11 +32,11 @@ type draft struct {
 	guided bool
 	// sources are the messages that facts may come from, oldest first. They are listed when first needed.
 	sources func() []source
-	// current is the plan to revise, if any.
+	// current is the one of the stored plans to revise, if any. With another, the user wants one beside them.
+	stored  plans.Conversation
 	current *plans.Plan
-	// origin and head say where it is to be saved, and over which record.
-	origin plans.Origin
-	head   int
+	another bool
+	origin  plans.Origin
 	// settled is the message that last showed a plan. What was said before it and is not in the current plan was taken out.
 	settled int
 	// shown counts the plans in the conversation.
@@ -49,6 +49,8 @@ type source struct {
 	brief.Message
 	// before is the assistant's message that this one answers, if any.
 	before brief.Message
+	// shownNext is the first plan that followed it, if any.
+	shownNext string
 }
 
 type draftKey struct{}
@@ -75,17 +77,30 @@ func sourcesOf(task string, history []runtime.Message, delegated bool) []source 
 	for i, m := range history {
 		switch {
 		case m.Role == runtime.RoleAssistant && isPlan(m.Text):
+			for k := len(sources) - 1; k >= 0 && sources[k].shownNext == ""; k-- {
+				sources[k].shownNext = m.Text
+			}
 			before = brief.Message{}
 		case m.Role == runtime.RoleAssistant && m.Text != "":
 			before = brief.Message{Number: i + 1, Text: m.Text, Offered: true}
 		case m.FromUser() && m.Text != "":
-			sources, before = append(sources, source{brief.Message{Number: i + 1, Text: m.Text}, before}), brief.Message{}
+			sources, before = append(sources, source{Message: brief.Message{Number: i + 1, Text: m.Text}, before: before}), brief.Message{}
 		}
 	}
 	if !delegated || len(sources) == 0 {
-		sources = append(sources, source{brief.Message{Number: len(history) + 1, Text: task}, before})
+		sources = append(sources, source{Message: brief.Message{Number: len(history) + 1, Text: task}, before: before})
 	}
 	return sources
+}
+
+// visible returns the plans that the model is shown. A guided one has chosen by then, and would mix them up.
+func (d *draft) visible() plans.Conversation {
+	if !d.guided {
+		return d.stored
+	} else if d.current == nil {
+		return plans.Conversation{}
+	}
+	return plans.Conversation{Plans: []plans.Plan{*d.current}, Current: d.current}
 }
 
 // isLong leaves out the requests for revisions, so that a short conversation's plan is revised as it was written.
@@ -109,6 +124,9 @@ func keyOf(ctx context.Context, before, message string) noteKey {
 func (p *Planner) gather(ctx context.Context, history []runtime.Message) ([]runtime.Message, error) {
 	d := draftOf(ctx)
 	for i, s := range d.sources() {
+		if d.isForAnother(s) {
+			continue
+		}
 		consult := len(d.sources())-i <= maxConsulted
 		notes, err := p.takeNotes(ctx, s.before.Text, s.Text, consult)
 		if err == nil && notes.Agrees && brief.IsConcrete(s.before.Text) {
@@ -174,7 +192,9 @@ func (d *draft) takeQuote(quote, replacedBy string) {
 func (d *draft) takeNumbers(constraints string) {
 	var numbers []*Constraint
 	for _, s := range d.sources() {
-		numbers = append(numbers, brief.Numbers(s.Message)...)
+		if !d.isForAnother(s) {
+			numbers = append(numbers, brief.Numbers(s.Message)...)
+		}
 	}
 	for i, c := range numbers {
 		if brief.Covers(constraints, c.Value) {

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,12 @@ type Step struct {
 	DependsOn []string `json:"dependsOn,omitzero"`
 	// DoneWhen is what a verifier holds the result to.
 	DoneWhen string `json:"doneWhen,omitzero"`
+	// PlanStep is the number of the stored plan's step that it carries out, if any.
+	PlanStep int `json:"planStep,omitzero"`
 }
+
+// Refers reports whether the step's call depends on another's result.
+func (s Step) Refers() bool { return len(references(s.Params)) > 0 }
 
 // Graph is a plan whose steps depend on each other.
 type Graph struct {
@@ -47,6 +53,10 @@ var graphSchema, _ = runtime.ParseSchema([]byte(`{"type": "object", "required": 
 		"dependsOn": {"type": "array", "items": {"type": "string"}, "description": "The steps that must finish first, including all that params refers to. With [] the step runs at once, beside the others."},
 		"doneWhen": {"type": "string", "description": "What a good result shows."}}}},
 	"rationale": {"type": "string"}}}`))
+
+// PlanGraphSchema is the schema of a [Graph] that carries out a stored plan.
+var PlanGraphSchema, _ = runtime.ParseSchema(bytes.Replace(graphSchema.JSON(), []byte(`"tool":{`),
+	[]byte(`"planStep":{"type":"integer","description":"The number of the agreed plan's step that this carries out."},"tool":{`), 1))
 
 // NewGraph returns a planner of graphs over tools. It describes them to the
 // model, unless config has a ToolCatalog, and sends back a graph that fails [Graph.Check].

@@ -73,7 +73,7 @@ func TestARevisionPaysOnlyForNewMessagesAndKeepsAPersonsEdit(t *testing.T) {
 	want.NoError(t, err)
 
 	revised, paidAgain := calls("ann", append(trip[:6:6], runtime.Assistant(first.Text), runtime.User("Make it 6 May."))...)
-	want.Equal(t, "calls for the new message and the plan", paidAgain, 2)
+	want.Equal(t, "calls for which plan, the new message and the plan", paidAgain, 3)
 	want.In(t, revised.Text, "Leave from Milan", "3 May", "6 May")
 	want.NotIn(t, revised.Text, "Rome", "5 May")
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/deputy/deputy/agents/planner/internal/brief"
 	"github.com/deputy/deputy/internal/jsonreply"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -31,7 +32,9 @@ type page struct {
 	section   string
 	items     []string
 	steps     int
-	completed bool // the missing constraints have been added
+	kept      int      // how many finished steps have been written
+	listed    []string // the constraints
+	completed bool     // the missing constraints have been added
 }
 
 func render(ctx context.Context, request *runtime.Request) runtime.Renderer {
@@ -72,6 +75,8 @@ func (p *page) Part(path []string, value jsontext.Value) string {
 		p.headings = headingsFor(jsonreply.Text(value))
 	case len(path) == 1 && path[0] == "brief":
 		p.readBrief(value)
+	case len(path) == 1 && (path[0] == newPlan.name || path[0] == revises.name):
+		p.aim(path[0], value)
 	case path[0] != answerField || len(path) == 1 || path[1] == "":
 	case len(path) == 3 && path[2] == "":
 		p.add(strings.ToLower(path[1]), oneLine(value))
@@ -84,6 +89,7 @@ func (p *page) Part(path []string, value jsontext.Value) string {
 func (p *page) Close() (string, jsontext.Value) {
 	start := p.shown.Len()
 	if p.steps > 0 {
+		p.keepFinished("")
 		p.complete()
 	}
 	report, _ := json.Marshal(p.constraints(), jsontext.AllowInvalidUTF8(true)) // it has no type that could fail
@@ -162,7 +168,28 @@ func (p *page) item(section, text string) {
 	if section == "steps" && p.guided || p.section == "constraints" && section != p.section {
 		p.complete()
 	}
-	p.write(section, p.brief.Correct(text))
+	if section != "steps" && p.section == "steps" {
+		p.keepFinished("")
+	}
+	if text = p.brief.Correct(text); section != "steps" || !p.keepFinished(text) {
+		p.write(section, text)
+	}
+}
+
+// sourced returns the constraints as written, each with the newest message whose words it holds.
+func (p *page) sourced() (constraints []plans.Constraint) {
+	for _, line := range p.listed {
+		constraint := plans.Constraint{Text: line}
+		known := slices.DeleteFunc(p.brief.Current(), func(c *Constraint) bool { return !brief.Covers(line, c.Value) })
+		if len(known) == 0 {
+			known = append(known, p.trace(line))
+		}
+		if message := known[len(known)-1].Message; message > 0 {
+			constraint.Message = new(message - 1)
+		}
+		constraints = append(constraints, constraint)
+	}
+	return constraints
 }
 
 // complete adds the constraints that the plan lacks so far.
@@ -228,7 +255,7 @@ func (p *page) write(section, text string) {
 	case "objective":
 		p.objective, heading, mark = text, "", "## "
 	case "constraints":
-		heading = p.headings.constraints
+		heading, p.listed = p.headings.constraints, append(p.listed, text)
 	case "steps":
 		p.steps++
 		heading, mark = p.headings.steps, fmt.Sprintf("%d. ", p.steps)

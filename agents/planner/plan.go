@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
@@ -17,19 +18,21 @@ import (
 // ErrNotSaved means that a plan was written but could not be stored.
 var ErrNotSaved = errors.New("the plan was not saved")
 
-const maxTitleRunes = 120
+const maxTitleRunes, maxShortBytes = 120, 4 << 10
 
 // Outcome is what came of planning a task.
 type Outcome struct {
 	// Text is the plan. With NeedsInput it is a question for the user, and with NoPlan a reply to one who wanted no plan.
 	Text               string
 	NeedsInput, NoPlan bool
-	// Title is the plan's objective, or else comes from the task. A revision keeps the title that the plan has.
+	// Title is the plan's objective, or else comes from the task.
 	Title string
 	// Brief is what the plan was checked against.
 	Brief []Constraint
 	// Saved is the stored plan, if there is a store.
 	Saved *plans.Plan
+	// Note tells the user what a revision changed, and whether the plan waits for approval.
+	Note  string
 	Usage runtime.Usage
 }
 
@@ -68,7 +71,10 @@ func (p *Planner) Tool() runtime.Tool {
 		case err != nil:
 			return "", err
 		default:
-			return outcome.Text, nil
+			if runtime.Shown(ctx) {
+				runtime.Say(ctx, outcome.Note)
+			}
+			return strings.TrimSuffix(outcome.Text+"\n\n"+outcome.Note, "\n\n"), nil
 		}
 		return fmt.Sprintf("%s\n\n(%v)", outcome.Text, err), nil
 	})
@@ -97,16 +103,19 @@ func (p *Planner) prepare(ctx context.Context, task string, history []runtime.Me
 	d.origin, d.guided = origin, p.config.Model.Info(ctx).Guided
 	if store := p.config.Plans; store != nil {
 		var unread error
-		if d.current, d.head, unread = store.Current(ctx, origin); d.guided && d.current != nil {
+		d.stored, unread = store.Conversation(ctx, origin)
+		if d.current = d.stored.Current; d.guided && d.current != nil {
 			messages = withoutPlans(messages)
 		}
-		stored := planContext(func(context.Context) (*plans.Plan, error) { return d.current, unread })
+		stored := planContext(func(context.Context) (plans.Conversation, error) { return d.visible(), unread })
 		stored.Volatile = d.guided // so that a slow server need not read the conversation again
 		ctx = runtime.WithContexts(ctx, stored)
 	}
 	agent := p.agent
 	if d.guided {
 		agent = p.guided[job{briefed: d.isLong(), revising: d.current != nil || d.shown > 0}]
+	} else if d.current != nil {
+		agent = p.reviser
 	}
 	return d, agent.Stream(context.WithValue(ctx, draftKey{}, d), messages...), nil
 }
@@ -146,21 +155,34 @@ func withoutPlans(messages []runtime.Message) []runtime.Message {
 }
 
 func (p *Planner) conclude(ctx context.Context, result *runtime.Result, d *draft) (Outcome, error) {
+	for _, m := range jsonreply.Members(result.Output) { // a model may put them after its answer
+		d.aim(m.Name, m.Value)
+	}
 	outcome := Outcome{
 		Text: result.Text, Title: title(cmp.Or(d.page.objective, d.task)), Brief: d.constraints(), Usage: result.Usage,
 		NeedsInput: result.Stop == runtime.StopNeedsInput, NoPlan: declined(result) || d.page.objective != "" && d.page.steps == 0,
 	}
-	if d.current != nil {
-		outcome.Title = d.current.Title
+	if d.current != nil && (d.page.objective == "" || strings.HasPrefix(d.current.Content, "## "+d.page.objective+"\n")) {
+		outcome.Title = d.current.Title // which a person may have chosen
 	}
 	if outcome.NeedsInput || outcome.NoPlan || p.config.Plans == nil {
 		return outcome, nil
 	}
-	saved, err := p.config.Plans.Save(ctx, d.origin, d.head, outcome.Title, outcome.Text)
+	content, added := d.withFinished(outcome.Text)
+	saved, err := p.config.Plans.Write(ctx, d.stored, d.origin, plans.Writing{
+		Revises: d.current, Title: outcome.Title, Content: content, Constraints: d.page.sourced(), Pending: p.config.NeedsApproval,
+	})
 	if err != nil {
 		return outcome, fmt.Errorf("%w: %w", ErrNotSaved, err)
 	}
-	outcome.Saved = &saved
+	notes := []string{added}
+	if d.current != nil && d.current.ID == saved.ID {
+		notes = append(notes, describeChanges(*d.current, saved, d.page.headings))
+	}
+	if saved.Metadata.Text(plans.ApprovalKey) == plans.Pending {
+		notes = append(notes, "("+d.page.headings.orEnglish().pending+")")
+	}
+	outcome.Saved, outcome.Note = &saved, strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "\n\n")
 	return outcome, nil
 }
 
@@ -172,25 +194,30 @@ func title(task string) string {
 	return cmp.Or(string(runes), "Plan")
 }
 
-// CurrentPlan returns a context that holds the conversation's stored plan, for the agents so named.
+// CurrentPlan returns a context that holds the conversation's stored plans and how they stand, for the agents so named.
 func CurrentPlan(store *plans.Store, agents ...string) contexts.Context {
-	current := planContext(func(ctx context.Context) (*plans.Plan, error) {
-		plan, _, err := store.Current(ctx, plans.Origin{Run: runtime.RunID(ctx), UserTurns: runtime.UserTurns(runtime.History(ctx))})
-		return plan, err
+	current := planContext(func(ctx context.Context) (plans.Conversation, error) {
+		return store.Conversation(ctx, plans.OriginOf(ctx))
 	})
 	current.Agents = agents
 	return current
 }
 
-func planContext(read func(context.Context) (*plans.Plan, error)) contexts.Context {
+// planContext gives up the other plans' content before the current one's.
+func planContext(read func(context.Context) (plans.Conversation, error)) contexts.Context {
 	return contexts.Context{Name: "plan", Priority: contexts.PriorityPlan, Compute: func(ctx context.Context) (string, string, error) {
-		plan, err := read(ctx)
-		if plan == nil {
-			return "", "", err
+		c, err := read(ctx)
+		var whole, short []string
+		for i, plan := range c.Plans {
+			label, current := "", plan.ID == c.Current.ID
+			if len(c.Plans) > 1 {
+				label = fmt.Sprintf("Plan number %d%s:\n", i+1, map[bool]string{true: ", the current one"}[current])
+			}
+			if whole = append(whole, label+plans.Full(plan)); !current || len(c.Plans) == 1 || len(plan.Content) > maxShortBytes {
+				plan.Content = "(Its content was left out to save space.)" // the usual short form points to getPlan, which these agents lack
+			}
+			short = append(short, label+plans.Full(plan))
 		}
-		// The usual short form points to getPlan, which these agents lack.
-		outline := *plan
-		outline.Content = "(Its content was left out to save space.)"
-		return plans.Full(*plan), plans.Full(outline), nil
+		return strings.Join(whole, "\n\n"), strings.Join(short, "\n\n"), err
 	}}
 }

@@ -5,6 +5,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -42,8 +43,10 @@ type Config struct {
 	// Description tells the calling agent when to use the tool.
 	Description string
 
-	// Plans, if set, stores each plan. Within a conversation the planner reads its current plan and revises that.
+	// Plans, if set, stores each plan. Within a conversation the planner revises the one that is meant, or starts another.
 	Plans *plans.Store
+	// NeedsApproval has each plan that it stores wait for an operator.
+	NeedsApproval bool
 
 	// Inject picks what the planner sees of the conversation. The default is all of it.
 	Inject   runtime.Injection
@@ -62,10 +65,10 @@ type Config struct {
 // Planner writes plans as text. It is safe to share.
 type Planner struct {
 	config Config
-	// agent writes the brief and the plan in one reply. A guided model has a simpler form for each job.
-	agent  *runtime.Agent
-	guided map[job]*runtime.Agent
-	notes  *lru.Cache[noteKey, brief.Notes]
+	// agent writes the brief and the plan in one reply, and reviser also says which plan. A guided model has a simpler form for each job.
+	agent, reviser *runtime.Agent
+	guided         map[job]*runtime.Agent
+	notes          *lru.Cache[noteKey, brief.Notes]
 }
 
 // job says whether a guided model is briefed message by message, and whether there is a plan already.
@@ -76,13 +79,12 @@ func New(config Config) (*Planner, error) {
 	config.Settings.Task = cmp.Or(config.Settings.Task, "plan")
 	notes, failure := lru.New[noteKey, brief.Notes](notedMessages)
 	p := &Planner{config: config, notes: notes, guided: map[job]*runtime.Agent{}}
-	agent := func(schema *runtime.Schema, form string, briefed bool) *runtime.Agent {
+	agent := func(fields []property, form string, prepare func(context.Context, []runtime.Message) ([]runtime.Message, error), chooses bool) *runtime.Agent {
 		if config.ExpectedOutput != "" {
-			schema, form = textSchema, textForm
+			fields, form = textFields, textForm
 		}
-		var prepare func(context.Context, []runtime.Message) ([]runtime.Message, error)
-		if briefed {
-			prepare = p.gather
+		if chooses {
+			fields, form = slices.Insert(slices.Clone(fields), 1, newPlan, revises), form+choiceForm
 		}
 		agent, err := runtime.New(runtime.Config{
 			Name: Name, Model: config.Model, Prepare: prepare,
@@ -91,16 +93,21 @@ func New(config Config) (*Planner, error) {
 				cmp.Or(config.Instructions, defaultInstructions),
 				cmp.Or(config.ExpectedOutput, defaultExpectedOutput),
 			}, "\n\n"),
-			Output:   &runtime.Output{Name: "plan", Schema: schema, Form: form, Field: answerField, Render: render, Check: classify},
+			Output:   &runtime.Output{Name: "plan", Schema: schema(fields...), Form: form, Field: answerField, Render: render, Check: classify},
 			Contexts: config.Contexts, Tools: config.Tools, Middleware: config.Middleware,
 			Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
 		})
 		failure = cmp.Or(failure, err)
 		return agent
 	}
-	p.agent = agent(wholeSchema, wholeForm, false)
+	p.agent, p.reviser = agent(wholeFields, wholeForm, nil, false), agent(wholeFields, wholeForm, nil, true)
 	for _, j := range []job{{}, {briefed: true}, {revising: true}, {briefed: true, revising: true}} {
-		p.guided[j] = agent(j.schema(), guidedForm, j.briefed)
+		p.guided[j] = agent(j.fields(), guidedForm, func(ctx context.Context, history []runtime.Message) ([]runtime.Message, error) {
+			if err := draftOf(ctx).choosePlan(ctx); err != nil || !j.briefed {
+				return history, err
+			}
+			return p.gather(ctx, history)
+		}, false)
 	}
 	if failure != nil {
 		return nil, failure

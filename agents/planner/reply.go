@@ -24,6 +24,9 @@ const (
 	flagsForm     = `"needs_input" is false, unless you cannot plan at all and final_answer is a question instead. ` +
 		`"no_plan" is false, unless the user wants no plan and final_answer is a short reply instead. `
 
+	choiceForm = ` "new_plan" is true if the user wants a separate plan, for something else than the stored plans. ` +
+		`Otherwise you revise one, keeping the words of what does not change: "revises" is its number, or 0 for the current one.`
+
 	textForm = "Reply with one JSON object. " + reasoningForm + flagsForm +
 		`"final_answer" is the complete plan as Markdown text, and is all that the user sees.`
 	wholeForm = "Reply with one JSON object. " + reasoningForm + `"language" is the user's, as a code such as "en". ` +
@@ -42,17 +45,20 @@ var (
 	needs     = property{"needs_input", `{"type":"boolean"}`}
 	noPlan    = property{"no_plan", `{"type":"boolean"}`}
 
-	textSchema  = schema(reasoning, needs, noPlan, property{answerField, `{"type":"string"}`})
-	wholeSchema = schema(reasoning, language,
-		property{"brief", list(0, 40, object(property{"quote", text(200)}, property{"replaced_by", text(200)}))},
+	newPlan = property{"new_plan", `{"type":"boolean"}`}
+	revises = property{"revises", `{"type":"integer"}`}
+
+	textFields  = []property{reasoning, needs, noPlan, {answerField, `{"type":"string"}`}}
+	wholeFields = []property{reasoning, language,
+		{"brief", list(0, 40, object(property{"quote", text(200)}, property{"replaced_by", text(200)}))},
 		needs, noPlan,
-		property{answerField, `{"anyOf":[` + object(
+		{answerField, `{"anyOf":[` + object(
 			property{"objective", text(200)}, property{"constraints", list(0, 40, text(300))},
 			property{"steps", list(3, 30, text(600))}, property{"next_action", text(300)},
-		) + `,{"type":"string"}]}`})
+		) + `,{"type":"string"}]}`}}
 )
 
-func (j job) schema() *runtime.Schema {
+func (j job) fields() []property {
 	item, mostSteps := text(guidedItem), 5
 	if j.revising { // the user may ask for more
 		mostSteps = 12
@@ -61,7 +67,7 @@ func (j job) schema() *runtime.Schema {
 	if !j.briefed {
 		parts = slices.Insert(parts, 1, property{"constraints", list(2, 8, item)})
 	}
-	return schema(language, property{answerField, object(parts...)})
+	return []property{language, {answerField, object(parts...)}}
 }
 
 type property struct{ name, schema string }

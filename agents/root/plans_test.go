@@ -85,7 +85,7 @@ func TestARevisionKeepsTheTitleAndAnIdenticalOneTheVersion(t *testing.T) {
 	c := converse(t, new(journal.Memory), callPlan, writePlan, script.Call("plan", `{"task":"Show it again"}`), writePlan)
 	c.ctx = runtime.WithContexts(c.ctx, contexts.Static("plan", "The customer is on the Team plan."))
 	c.say("Plan it.")
-	want.Equal(t, "reply", c.say("Again.").Text, thePlan)
+	want.Equal(t, "reply", c.say("Again.").Text, thePlan+"\n\n(The plan is unchanged.)")
 	want.Equal(t, "plan", fmt.Sprint(c.stored()[0].Title, c.stored()[0].Version), "rollout plan1")
 }
 

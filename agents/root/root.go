@@ -11,6 +11,8 @@ import (
 
 	"github.com/deputy/deputy/agents/planner"
 	"github.com/deputy/deputy/contexts"
+	"github.com/deputy/deputy/journal"
+	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 )
 
@@ -54,6 +56,9 @@ type Config struct {
 	// Middleware also wraps the calls of the planner, other sub-agents and executions.
 	Middleware []*runtime.Middleware
 
+	// StepMiddleware, such as a guard's, wraps update_step, which is offered while a conversation has a stored plan with steps.
+	StepMiddleware []*runtime.Middleware
+
 	// Planner.Model defaults to Model.
 	Planner planner.Config
 	// Delivery defaults to [Show].
@@ -87,6 +92,7 @@ func New(config Config) (*runtime.Agent, error) {
 	}
 	if store := config.Planner.Plans; store != nil {
 		config.Contexts = append(slices.Clip(config.Contexts), planner.CurrentPlan(store, Name))
+		config.Toolsets = append(slices.Clip(config.Toolsets), stepTools(store, config.StepMiddleware))
 	}
 	instructions := cmp.Or(config.Instructions, defaultInstructions)
 	if plan.Cue == nil || !model.Info(context.Background()).Guided { // with a cue, the model never sees the tool
@@ -97,6 +103,23 @@ func New(config Config) (*runtime.Agent, error) {
 		Contexts: config.Contexts, Tools: append([]runtime.Tool{plan}, config.Tools...), Toolsets: config.Toolsets, Middleware: config.Middleware,
 		Settings: config.Settings, Limits: config.Limits, Budget: config.Budget, Observers: config.Observers,
 	})
+}
+
+func stepTools(store *plans.Store, middleware []*runtime.Middleware) runtime.Toolset {
+	return func(ctx context.Context) (tools []runtime.Tool, _ error) {
+		if journal.ScopeOf(ctx).Conversation == "" {
+			return nil, nil
+		}
+		// It is read as a context is, so that chat goes on at once while the store is down.
+		_, err := contexts.Resolve(ctx, contexts.Computed("", func(ctx context.Context) (string, error) {
+			c, err := store.Conversation(ctx, plans.OriginOf(ctx))
+			if slices.ContainsFunc(c.Plans, func(plan plans.Plan) bool { return len(plan.Steps) > 0 }) {
+				tools = runtime.Wrap([]runtime.Tool{store.StepTool(c)}, middleware...)
+			}
+			return "", err
+		}))
+		return tools, err
+	}
 }
 
 // endsTurn has the tool end a turn in which there is no other to call.

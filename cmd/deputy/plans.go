@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os/user"
+	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 type plansCommand struct {
 	List    listPlans   `cmd:"" help:"List plans, newest first."`
 	Show    showPlan    `cmd:"" help:"Print a plan."`
+	Step    setStep     `cmd:"" help:"Tick a step of a plan."`
 	Diff    diffPlan    `cmd:"" help:"Compare two versions of a plan."`
 	Restore restorePlan `cmd:"" help:"Bring back an earlier version as a new one."`
 	Approve approvePlan `cmd:"" help:"Approve a version."`
@@ -134,7 +137,35 @@ func (c *showPlan) Run(ctx context.Context, term console) error {
 		if state(p) != "-" {
 			version += ", " + state(p)
 		}
-		return report(term, c.JSON, p, fmt.Sprintf("# %s (%s)\n\n%s", p.Title, version, p.Content))
+		return report(term, c.JSON, p, fmt.Sprintf("# %s (%s)\n\n%s%s", p.Title, version, p.Content, progressOf(p)))
+	})
+}
+
+// progressOf is empty until a step has been begun.
+func progressOf(p plans.Plan) string {
+	if !slices.ContainsFunc(p.Steps, func(step plans.Step) bool { return step.Status != plans.Todo }) {
+		return ""
+	}
+	var text strings.Builder
+	for i, step := range p.Steps {
+		fmt.Fprintf(&text, "\n%3d  %-7s  %s", i+1, step.Status, step.Text)
+	}
+	return "\n\nProgress:" + text.String()
+}
+
+type setStep struct {
+	onePlan
+	Step   string       `arg:"" help:"The step's number, from 1, or its id."`
+	Status plans.Status `arg:"" optional:"" default:"done" enum:"todo,doing,done,skipped" help:"One of ${enum}."`
+}
+
+func (c *setStep) Run(ctx context.Context, term console) error {
+	return c.with(ctx, term, func(ctx context.Context, svc *service.Service, p plans.Plan) error {
+		p, err := svc.Plans().SetStep(ctx, p.ID, c.Step, c.Status)
+		if err != nil {
+			return err
+		}
+		return report(term, c.JSON, p, fmt.Sprintf("Step %s is marked %s.%s", c.Step, c.Status, progressOf(p)))
 	})
 }
 

@@ -150,6 +150,8 @@ func verdict(x executor.Execution) error {
 		return exitError{fmt.Errorf("it waits for approval: run deputy plans approve %s %d, then deputy run --resume %[1]s", x.ID, x.Version), statusWaiting}
 	case x.WaitingFor == executor.ForResolution:
 		return exitError{fmt.Errorf("the outcome of a step is unknown: start deputy serve and resolve it in the dashboard (execution %s)", x.ID), statusWaiting}
+	case x.WaitingFor == executor.ForPerson:
+		return exitError{fmt.Errorf("a step is a person's: run deputy plans step %s NUMBER, then deputy run --resume %s", x.Source.PlanID, x.ID), statusWaiting}
 	case x.Status == executor.Cancelled:
 		return errors.New("the execution was cancelled")
 	}

@@ -55,6 +55,7 @@ func main() {
 	for _, route := range []string{"GET /plan/watch", "POST /plan/approve", "POST /plan/reject"} {
 		mux.Handle(route, forwardTo("/api/plans/"+plan.ID))
 	}
+	mux.Handle("PATCH /plan/steps/{step}", forwardTo("/api/plans/"+plan.ID+"/steps"))
 	listener, err := net.Listen("tcp", *address)
 	if err != nil {
 		log.Fatal(err)

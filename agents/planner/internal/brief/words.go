@@ -139,3 +139,11 @@ func clause(text string, at span) string {
 	}
 	return strings.TrimSpace(strings.ToValidUTF8(text[from:to], ""))
 }
+
+// Overlap is the share of the words of two texts that both have, from 0 to 1.
+func Overlap(a, b string) float64 {
+	first, second := word.FindAllString(fold(a), -1), word.FindAllString(fold(b), -1)
+	total := len(first) + len(second)
+	shared := len(slices.DeleteFunc(first, func(w string) bool { return !slices.Contains(second, w) }))
+	return min(2*float64(shared)/float64(max(total, 1)), 1)
+}
