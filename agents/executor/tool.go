@@ -173,7 +173,10 @@ func (e *Executor) deferCall(ctx context.Context, made runtime.Invocation, next 
 func (e *Executor) await(ctx context.Context, x Execution, patience time.Duration) Execution {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	latest, _ := e.Wait(waiting, x.ID) // however the wait ends, this is how things stand
+	// A new outage ends the wait too, so that the user hears of it. However it ends, this is how things stand.
+	latest, _ := e.wait(waiting, x.ID, func(now Execution) bool {
+		return now.Settled() || now.WaitingFor == ForModel && x.WaitingFor != ForModel
+	})
 	if latest.ID != "" {
 		runtime.Charge(ctx, latest.SpentSince(x))
 		x = latest

@@ -50,6 +50,10 @@ func (e *Executor) handle(ctx context.Context, claim *journal.Claim) error {
 
 // Wait returns an execution once it has finished or waits for a person. Meanwhile this process may run it.
 func (e *Executor) Wait(ctx context.Context, id string) (Execution, error) {
+	return e.wait(ctx, id, Execution.Settled)
+}
+
+func (e *Executor) wait(ctx context.Context, id string, over func(Execution) bool) (Execution, error) {
 	key, err := locate(ctx, id)
 	if err != nil {
 		return Execution{}, err
@@ -65,8 +69,8 @@ func (e *Executor) Wait(ctx context.Context, id string) (Execution, error) {
 			return Execution{}, err
 		}
 	}
-	if !s.Settled() {
-		err = follow(ctx, fold, func() bool { return !s.Settled() })
+	if !over(s.Execution) {
+		err = follow(ctx, fold, func() bool { return !over(s.Execution) })
 	}
 	return s.snapshot(s.Steps), err
 }
