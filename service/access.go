@@ -49,8 +49,6 @@ func (s *Service) Admit(ctx context.Context) error { return s.admission.Check(ct
 // IsLoopback reports whether a host, with or without a port, can only be this machine.
 func IsLoopback(address string) bool { return access.IsLoopback(address) }
 
-type turnLimits = *admission.Controller
-
 func newAdmission(limits LimitsConfig) (*admission.Controller, error) {
 	return admission.New(admission.Limits{
 		RequestsPerMinute: limits.RequestsPerMinute, KeyRequestsPerMinute: limits.KeyRequestsPerMinute, ActiveTurns: limits.ActiveTurns,

@@ -21,6 +21,7 @@ import (
 	"github.com/deputy/deputy/plans"
 	"github.com/deputy/deputy/runtime"
 	"github.com/deputy/deputy/service/internal/access"
+	"github.com/deputy/deputy/service/internal/admission"
 	"github.com/deputy/deputy/service/internal/catalog"
 	"github.com/deputy/deputy/service/internal/chat"
 	"github.com/deputy/deputy/service/internal/erasure"
@@ -31,7 +32,7 @@ import (
 type Service struct {
 	logger    *slog.Logger
 	access    *access.Policy
-	admission turnLimits
+	admission *admission.Controller
 	bus       *bus.Bus
 	recorder  *traces.Recorder
 
