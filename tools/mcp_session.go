@@ -106,11 +106,15 @@ func (s *session) connect(dial dialer) error {
 
 // watch runs work, and gives the session up if ctx ends or the server hangs. One that is busy with calls may just be slow.
 func (s *session) watch(ctx context.Context, timeout time.Duration, work func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- work() }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = work()
+	}()
 	for s.used.Store(false); ; {
 		select {
-		case err := <-done:
+		case <-done:
 			return err
 		case <-ctx.Done():
 			s.abort(ctx.Err())

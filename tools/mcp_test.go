@@ -105,10 +105,11 @@ func TestAProxyThatHoldsBackStreamsDelaysNothing(t *testing.T) {
 		addTool(server, "find", true, func() string { return "found" })
 		handler := handlerOf(server, stateless)
 		crm := connect(t, tools.MCPServer{Endpoint: listen(t, func(w http.ResponseWriter, r *http.Request) {
-			response, _ := handlerTransport(handler.ServeHTTP).RoundTrip(r)
-			maps.Copy(w.Header(), response.Header)
-			w.WriteHeader(response.StatusCode)
-			_, _ = io.Copy(w, response.Body) // the client may have gone
+			held := httptest.NewRecorder()
+			handler.ServeHTTP(held, r)
+			maps.Copy(w.Header(), held.Header())
+			w.WriteHeader(held.Code)
+			_, _ = io.Copy(w, held.Body) // the client may have gone
 		})})
 		result, err := crm.Tools[0].Invoke(t.Context(), nil)
 		want.Equal(t, "result", fmt.Sprint(result, err), "found<nil>")
@@ -221,9 +222,8 @@ func serveStdio(mode string) error {
 			return next(ctx, method, request)
 		}
 	})
-	err := server.Run(context.Background(), new(mcp.StdioTransport))
-	os.Exit(0)
-	return err
+	defer os.Exit(0)
+	return server.Run(context.Background(), new(mcp.StdioTransport))
 }
 
 func TestAStdioServerMayPrintBannersAndIsRestartedAfterACrashOrAHang(t *testing.T) {

@@ -55,7 +55,8 @@ func read(decoder *jsontext.Decoder) (*value, error) {
 		child, err := read(decoder)
 		if err != nil {
 			return nil, err
-		} else if v.kind == '{' {
+		}
+		if v.kind == '{' {
 			v.names, v.fields[name] = append(v.names, name), child
 		} else {
 			v.items = append(v.items, child)
