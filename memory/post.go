@@ -42,14 +42,7 @@ func (p Post) record() (kind string, data posted, _ error) {
 	if p.Key != "" {
 		data.Key = journal.Hash(kind, p.Key)
 	}
-	size := len(data.Message.Text) + len(p.Name)
-	for _, image := range p.Images {
-		size += len(image.URL)
-	}
-	for _, file := range p.Files {
-		size += len(file.Name) + len(file.URL)
-	}
-	switch attached := data.Message.HasAttachments(); {
+	switch size, attached := sizeOf(data.Message), data.Message.HasAttachments(); {
 	case size > MaxMessageBytes:
 		return kind, data, fmt.Errorf("the message is %w: %d bytes, and the limit is 256 KiB", journal.ErrTooLarge, size)
 	case strings.TrimSpace(p.Text) == "" && !attached:
@@ -58,6 +51,17 @@ func (p Post) record() (kind string, data posted, _ error) {
 		return kind, data, fmt.Errorf("%w message: only the customer's can hold images and files", journal.ErrInvalid)
 	}
 	return kind, data, nil
+}
+
+func sizeOf(m runtime.Message) int {
+	size := len(m.Text) + len(m.Name)
+	for _, image := range m.Images {
+		size += len(image.URL)
+	}
+	for _, file := range m.Files {
+		size += len(file.Name) + len(file.URL)
+	}
+	return size
 }
 
 // Receipt says that a message is stored.

@@ -189,7 +189,7 @@ func takenOver(records []journal.Record, turn Turn) bool {
 	return slices.ContainsFunc(records, func(r journal.Record) bool { return r.Position > turn.Saw && takesOver(r) })
 }
 
-// turnRecord shortens the longest tool results until the record fits.
+// turnRecord shortens the longest tool results, with notes for their attachments, until the record fits.
 func turnRecord(kind string, data replied) (journal.Record, error) {
 	whole := data.Messages
 	for limit := maxTurnBytes / 4; ; limit /= 2 {
@@ -201,9 +201,13 @@ func turnRecord(kind string, data replied) (journal.Record, error) {
 		}
 		data.Messages = slices.Clone(whole)
 		for i, m := range whole {
-			if m.Role == runtime.RoleTool && len(m.Text) > limit {
-				data.Messages[i].Text = strings.ToValidUTF8(m.Text[:limit], "") + "\n[The rest of this result was not stored.]"
+			if m.Role != runtime.RoleTool || sizeOf(m) <= limit {
+				continue
 			}
+			if m.Text, m.Images, m.Files = m.AsText(), nil, nil; len(m.Text) > limit {
+				m.Text = strings.ToValidUTF8(m.Text[:limit], "") + "\n[The rest of this result was not stored.]"
+			}
+			data.Messages[i] = m
 		}
 	}
 }
