@@ -170,7 +170,18 @@ func (f *fitting) appraise() {
 }
 
 // shorten cuts the results of a round to the longest common size that fits, and returns the round's tokens.
+// Attachments that leave no room become text first.
 func (f *fitting) shorten(round []Message, budget int) int {
+	attached := 0
+	for _, m := range round {
+		attached += (&Message{Images: m.Images, Files: m.Files}).Tokens(f.estimate)
+	}
+	if attached > budget*3/4 && historyTokens(round, f.estimate) > budget {
+		for i := range round {
+			m := &round[i]
+			m.Text, m.Images, m.Files = m.AsText(), nil, nil
+		}
+	}
 	whole, longest := slices.Clone(round), 0
 	for _, m := range round {
 		longest = max(longest, len(m.Text))
