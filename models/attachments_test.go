@@ -3,6 +3,7 @@ package models_test
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -94,7 +95,7 @@ func TestAToolsImageReachesTheModel(t *testing.T) {
 	for _, later := range [][]runtime.Message{nil, {runtime.User("Well?")}, {runtime.Assistant("Hm."), runtime.User("Well?")}} {
 		scripted := runtimetest.New(t, runtimetest.Say("Yes."), runtimetest.Say("Yes."))
 		model := open(t, modeltest.New(t, scripted).Config())
-		request.Messages = append(round[:4:4], later...)
+		request.Messages = slices.Concat(round, later)
 		_, err := call(t, model, request)
 		want.NoError(t, err)
 		want.Equal(t, "images after the results", len(scripted.Requests()[0].Messages[4].Images), 1)

@@ -113,6 +113,7 @@ var (
 		{"a pattern must be anchored, and have no class such as \\d", func(p part) bool {
 			return p.hasAny("pattern") && !anchored.MatchString(p.text("pattern"))
 		}},
+		{"no property can be named $ref", func(p part) bool { return slices.Contains(p.names("properties"), "$ref") }},
 		{"a bound of 2,000 makes too large a grammar", func(p part) bool {
 			return slices.ContainsFunc(strings.Fields("minLength maxLength minItems maxItems"), func(bound string) bool { return p.exceeds(bound, 1999) })
 		}},

@@ -114,6 +114,13 @@ func annotate(n node, description string, nullable bool) node {
 // plainName is what Anthropic allows as the name of a tool's parameter.
 var plainName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
+func (c *converter) takesName(name string, depth int) bool {
+	if name == "$ref" && (c.rules == Grammar || c.rules == Basic) { // llama.cpp takes it for a reference wherever it stands
+		return false
+	}
+	return depth > 0 || c.reply || c.rules != Anthropic && c.rules != Basic || plainName.MatchString(name)
+}
+
 func (c *converter) object(n node, depth int) node {
 	required, extra := n.strings("required"), n.get("additionalProperties")
 	var properties node
@@ -123,7 +130,7 @@ func (c *converter) object(n node, depth int) node {
 			continue
 		}
 		child, needed := c.convert(read(p.Value), depth+1), slices.Contains(required, p.Name)
-		if depth == 0 && !c.reply && (c.rules == Anthropic || c.rules == Basic) && !plainName.MatchString(p.Name) {
+		if !c.takesName(p.Name, depth) {
 			verb := map[bool]string{true: "needs", false: "takes"}[needed]
 			n.describe("It also " + verb + " the property " + string(jsonreply.Quote(p.Name)) + ": " + string(child.json()) + ".")
 			extra = jsontext.Value("true")

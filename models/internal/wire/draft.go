@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -93,7 +94,7 @@ func (d *Deltas) Unquote(c *Cursor, raw []byte) []byte {
 	}
 	text := raw[:len(raw)-1]
 	if end := wholeCharacters(text); end < len(text) {
-		raw, d.pending = append(text[:end:end], '"'), string(text[end:])
+		raw, d.pending = slices.Concat(text[:end], []byte(`"`)), string(text[end:])
 	}
 	return c.Unquote(raw)
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -55,16 +56,16 @@ func (d *Dialect) Parts(m *runtime.Message, write func(Part, *runtime.ToolCall))
 	if state := d.State(m); state != nil {
 		var parts []Part
 		_ = json.Unmarshal(state, &parts, jsontext.AllowInvalidUTF8(true)) // KeepParts wrote it
-		var written string
+		var written strings.Builder
 		for _, part := range parts {
-			written += part.Text
+			written.WriteString(part.Text)
 		}
 		for _, part := range parts {
 			var call *runtime.ToolCall
 			if part.IsCall && len(calls) > 0 {
 				call, calls = &calls[0], calls[1:]
 			}
-			if written != m.Text && (part.Text != "" || part.IsCall && written == "") { // the agent has changed the text
+			if written.String() != m.Text && (part.Text != "" || part.IsCall && written.Len() == 0) { // the agent has changed the text
 				write(Part{Text: text, Phase: part.Phase}, nil)
 				part.Text, text = "", ""
 			}

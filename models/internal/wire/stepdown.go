@@ -40,7 +40,8 @@ func (d *Dialect) stepDown(request *runtime.Request, fault *Fault) *Dialect {
 		next.StreamFormat = false
 	case format:
 		next.schemas = append(slices.Clip(d.schemas), formatKey(method, request.Format))
-	case len(request.Tools) > 0 && d.ToolRules(request) != schema.Basic && names("schema", "grammar", "function.parameters", "function_declarations", "functiondeclaration"):
+	case len(request.Tools) > 0 && d.ToolRules(request) != schema.Basic && names("schema", "grammar", "generate parser",
+		"function.parameters", "function_declarations", "functiondeclaration"):
 		next.schemas = append(slices.Clip(d.schemas), toolsKey(request.Tools))
 	case echoed && names("signature", "different conversation", "encrypted content"):
 		next.stateless = true // this state is stale; the next may be good
