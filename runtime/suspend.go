@@ -79,16 +79,17 @@ func (r *run) resume() (ended Stop, err error) {
 	if s == nil || s.Agent != r.stamp.Agent {
 		return "", nil
 	}
-	if err := r.chooseTools(); err != nil {
-		return "", err
-	}
-	r.resumes, r.history = s.Runs, slices.Concat(r.history, s.Messages)
-	round := len(r.given)
+	round, history := len(r.given), slices.Concat(r.history, s.Messages)
 	for i, m := range s.Messages {
 		for _, made := range m.Calls {
 			r.ids.unique(made.ID)
 			round = len(r.given) + i
 		}
+	}
+	r.history = history[:round] // the toolsets choose as they did when the calls were made
+	err = r.chooseTools()
+	if r.resumes, r.history = s.Runs, history; err != nil {
+		return "", err
 	}
 	var calls []*call
 	for _, inner := range s.Within {
