@@ -240,3 +240,18 @@ func TestAGatewayGetsTheRulesOfTheModelsMaker(t *testing.T) {
 		want.In(t, server.sent()[0], form)
 	}
 }
+
+func TestAChoiceOfManyVariantsCostsMemoryInProportion(t *testing.T) {
+	runs := 0
+	allocations := func(variants int) float64 {
+		return testing.AllocsPerRun(1, func() {
+			runs++
+			options := []string{fmt.Sprintf(`{"title":"%d"}`, runs)} // which no cache holds
+			for i := range variants {
+				options = append(options, fmt.Sprintf(`{"properties":{"kind":{"const":%d}}}`, i))
+			}
+			schema.Standard.Tool([]byte(`{"oneOf":[` + strings.Join(options, ",") + `]}`))
+		})
+	}
+	want.Equal(t, "four times the variants cost under five times as much", allocations(400) < 5*allocations(100), true)
+}

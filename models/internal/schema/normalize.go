@@ -90,8 +90,8 @@ func merge(n, other node) node {
 
 // flatten turns a choice between objects into one object with the properties of them all.
 func (c *converter) flatten(n node, options []jsonreply.Member, depth int) node {
-	properties, own := read(n.get("properties")), read(n.get("properties"))
-	var common, sets []string
+	properties, variants := read(n.get("properties")), map[string][]jsontext.Value{}
+	var names, common, sets []string
 	for i, option := range options {
 		o, refs := c.inline(read(option.Value), depth)
 		if inner := choices(&o); len(inner) > 0 && depth < c.maxDepth {
@@ -99,11 +99,10 @@ func (c *converter) flatten(n node, options []jsonreply.Member, depth int) node 
 		}
 		c.close(refs)
 		for _, p := range read(o.get("properties")) {
-			if known := properties.get(p.Name); known == nil {
-				properties.set(p.Name, p.Value)
-			} else if !own.has(p.Name) {
-				properties.set(p.Name, either(known, p.Value))
+			if variants[p.Name] == nil && !properties.has(p.Name) {
+				names = append(names, p.Name)
 			}
+			variants[p.Name] = append(variants[p.Name], p.Value)
 		}
 		required := o.strings("required")
 		if len(required) > 0 {
@@ -117,6 +116,9 @@ func (c *converter) flatten(n node, options []jsonreply.Member, depth int) node 
 	if sets = slices.Compact(sets); len(sets) > 1 {
 		n.describe("Give " + strings.Join(sets, ", or ") + ".")
 	}
+	for _, name := range names {
+		properties = append(properties, jsonreply.Member{Name: name, Value: either(variants[name]...)})
+	}
 	n.set("properties", properties.json())
 	if len(common) > 0 {
 		n.setStrings("required", append(n.strings("required"), common...))
@@ -124,19 +126,22 @@ func (c *converter) flatten(n node, options []jsonreply.Member, depth int) node 
 	return n
 }
 
-// either adds an option to a schema, without nesting one choice in another.
-func either(known, added jsontext.Value) jsontext.Value {
-	options := []jsontext.Value{known}
-	if n := read(known); len(n) == 1 && n.has("anyOf") {
-		options = nil
-		for _, option := range n.list("anyOf") {
-			options = append(options, option.Value)
+// either returns a choice between schemas, without repeats and without nesting one choice in another.
+func either(schemas ...jsontext.Value) jsontext.Value {
+	var options []jsontext.Value
+	seen := map[string]bool{}
+	for _, schema := range schemas {
+		inner := []jsonreply.Member{{Value: schema}}
+		if n := read(schema); len(n) == 1 && n.has("anyOf") {
+			inner = n.list("anyOf")
+		}
+		for _, option := range inner {
+			if !seen[string(option.Value)] {
+				options, seen[string(option.Value)] = append(options, option.Value), true
+			}
 		}
 	}
-	if slices.ContainsFunc(options, func(option jsontext.Value) bool { return slices.Equal(option, added) }) {
-		return known
-	}
-	return combine("anyOf", append(options, added)...)
+	return combine("anyOf", options...)
 }
 
 // choices removes a node's options and returns them.
@@ -160,14 +165,14 @@ func modernize(n node) node {
 		n.set("prefixItems", tuple)
 	}
 	if tuple := n.list("prefixItems"); len(tuple) > 0 {
-		items := tuple[0].Value
-		for _, item := range tuple[1:] {
-			items = either(items, item.Value)
+		var items []jsontext.Value
+		for _, item := range tuple {
+			items = append(items, item.Value)
 		}
 		if rest := n.get("items"); rest.Kind() == '{' {
-			items = either(items, rest)
+			items = append(items, rest)
 		}
-		n.set("items", items)
+		n.set("items", either(items...))
 	}
 	if n.has("patternProperties") { // which is left out, and so cannot make exceptions
 		n.take("additionalProperties")
