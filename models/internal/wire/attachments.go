@@ -30,8 +30,10 @@ func (d *Dialect) adapt(request *runtime.Request) *runtime.Request {
 	adapted := *request
 	adapted.Messages = make([]runtime.Message, 0, len(request.Messages)+1)
 	var moved runtime.Message // from tool results, for a format that has only text there
+	first := 0
 	for i, m := range request.Messages {
-		if m = d.withNotes(m); m.Role == runtime.RoleTool && m.HasAttachments() && !d.ToolAttachments {
+		m, first = d.withNotes(m, first), first+len(m.Images)+len(m.Files)
+		if m.Role == runtime.RoleTool && m.HasAttachments() && !d.ToolAttachments {
 			moved = join(moved, m)
 			m.Text, m.Images, m.Files = m.Text+"\n\n[Its attachments follow.]", nil, nil
 		} else if m.Role == runtime.RoleUser && moved.HasAttachments() {
@@ -61,33 +63,43 @@ func join(m, other runtime.Message) runtime.Message {
 	return m
 }
 
-func (d *Dialect) withNotes(m runtime.Message) runtime.Message {
+// withNotes is given the position of the message's first attachment among those of the request.
+func (d *Dialect) withNotes(m runtime.Message, first int) runtime.Message {
 	if !m.HasAttachments() {
 		return m
 	}
 	images, files, left := m.Images, m.Files, runtime.Message{Text: m.Text}
 	m.Images, m.Files = nil, nil
-	for _, image := range images {
-		if d.Images && !d.refuses(attachmentKey(image.URL)) {
+	for i, image := range images {
+		if d.Images && !d.omitted.has(first+i) {
 			m.Images = append(m.Images, image)
 		} else {
 			left.Images = append(left.Images, image)
 		}
 	}
-	for _, file := range files {
-		switch mediaType, refused := mediaTypeOf(file), d.refuses(attachmentKey(file.URL)); {
-		case !refused && d.Images && strings.HasPrefix(mediaType, "image/"):
-			_, content := file.Data()
-			m.Images = append(m.Images, runtime.Image{URL: dataURL(mediaType, content)})
-		case !refused && d.Files && slices.Contains(d.FileTypes, mediaType):
-			m.Files = append(m.Files, file)
-		default:
+	for i, file := range files {
+		switch mediaType, content := file.Data(); {
+		case !d.takes(file) || d.omitted.has(first+len(images)+i):
 			left.Files = append(left.Files, file)
+		case strings.HasPrefix(mediaType, "image/"):
+			m.Images = append(m.Images, runtime.Image{URL: dataURL(mediaType, content)})
+		default:
+			m.Files = append(m.Files, file)
 		}
 	}
 	m.Text = left.AsText()
 	return m
 }
+
+func (d *Dialect) takes(file runtime.File) bool {
+	mediaType := mediaTypeOf(file)
+	return d.Images && strings.HasPrefix(mediaType, "image/") || d.Files && slices.Contains(d.FileTypes, mediaType)
+}
+
+// positions marks some of a request's attachments, counted through its messages, images before files.
+type positions []bool
+
+func (p positions) has(i int) bool { return i < len(p) && p[i] }
 
 // dataURL spells out the media type, which the sender of a file may have left to its name.
 func dataURL(mediaType, content string) string { return "data:" + mediaType + ";base64," + content }
@@ -103,37 +115,44 @@ func FileURL(file runtime.File) (url string, inline bool) {
 // omit returns the dialect without the next set of attachments that a fault may be about, or nil.
 // Providers word these refusals in too many ways to read, and seldom say which attachment they mean.
 func (d *Dialect) omit(request *runtime.Request, fault *Fault) *Dialect {
-	base := *d
-	base.attachments = nil
-	var files, current, earlier []key
-	turn := &current
-	for _, m := range slices.Backward(request.Messages) {
-		for _, image := range base.withNotes(runtime.Message{Images: m.Images}).Images {
-			*turn = append(*turn, attachmentKey(image.URL))
+	var sent, files, earlier []int
+	count := 0
+	for _, m := range request.Messages {
+		if m.Role == runtime.RoleUser {
+			earlier = sent
+		}
+		for range m.Images {
+			if d.Images && !d.recalled.has(count) {
+				sent = append(sent, count)
+			}
+			count++
 		}
 		for _, file := range m.Files {
-			if sent := base.withNotes(runtime.Message{Files: []runtime.File{file}}); sent.HasAttachments() {
-				files, *turn = append(files, attachmentKey(file.URL)), append(*turn, attachmentKey(file.URL))
+			if d.takes(file) && !d.recalled.has(count) {
+				sent, files = append(sent, count), append(files, count)
 			}
-		}
-		if m.Role == runtime.RoleUser {
-			turn = &earlier
+			count++
 		}
 	}
-	var sets [][]key
+	var sets [][]int
 	switch {
 	case errors.Is(fault.Kind, runtime.ErrRejected) && fault.cause == nil, fault.status == http.StatusRequestEntityTooLarge,
 		fault.status == http.StatusInternalServerError && fault.names("image", "audio", "modal", "vision", "content[", "content part"):
-		sets = [][]key{files, earlier, current, slices.Concat(current, earlier)}
+		sets = [][]int{files, earlier, sent[len(earlier):], sent}
 	case errors.Is(fault.Kind, runtime.ErrOverflow): // the agent cannot tell a PDF's size
-		sets = [][]key{files}
+		sets = [][]int{files}
 	case errors.Is(fault.Kind, runtime.ErrRefusal) && fault.status != 0: // the turn that brought them has been refused already
-		sets = [][]key{earlier}
+		sets = [][]int{earlier}
 	}
 	for i := d.omissions; i < len(sets); i++ {
-		if len(sets[i]) > 0 && !slices.ContainsFunc(sets[:i], func(tried []key) bool { return slices.Equal(tried, sets[i]) }) {
-			base.attachments, base.omissions = sets[i], i+1
-			return &base
+		if len(sets[i]) > 0 && !slices.ContainsFunc(sets[:i], func(tried []int) bool { return slices.Equal(tried, sets[i]) }) {
+			next := *d
+			next.omitted, next.omissions = make(positions, count), i+1
+			copy(next.omitted, d.recalled)
+			for _, position := range sets[i] {
+				next.omitted[position] = true
+			}
+			return &next
 		}
 	}
 	return nil

@@ -60,7 +60,7 @@ type Client struct {
 func NewClient(endpoint Endpoint, dialect Dialect) *Client {
 	c := &Client{Endpoint: endpoint}
 	c.HTTP = confined(endpoint.HTTP)
-	dialect.refusals, _ = lru.New[key, time.Time](maxRefusals) // fails only for a size under 1
+	dialect.refusals, _ = lru.New[key, refusal](maxRefusals) // fails only for a size under 1
 	c.dialect.Store(&dialect)
 	c.window.Store(int64(endpoint.Window))
 	return c
@@ -81,12 +81,16 @@ func (c *Client) Info(context.Context) runtime.ModelInfo {
 // Generate implements [runtime.Model].
 func (c *Client) Generate(ctx context.Context, request *runtime.Request, stream func(string)) (reply runtime.Reply, _ error) {
 	known := c.dialect.Load()
-	dialect := known
+	first := known.recall(ctx, request)
+	dialect := first
 	waits := backoff.ExponentialBackOff{InitialInterval: firstBackoff, RandomizationFactor: 1.0 / 3, Multiplier: 2, MaxInterval: maxBackoff * 3 / 4}
 	for retries, stepDowns := 0, 0; ; {
 		fault := c.attempt(ctx, request, dialect, stream, &reply)
 		if fault == nil {
-			if c.remember(known, dialect); c.OpensThought != nil {
+			if dialect != first {
+				c.remember(ctx, request, known, dialect)
+			}
+			if c.OpensThought != nil {
 				c.asked.Do(func() { c.opens.Store(c.OpensThought(context.WithoutCancel(ctx), c)) })
 			}
 			return reply, nil

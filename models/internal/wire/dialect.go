@@ -64,10 +64,11 @@ type Dialect struct {
 
 // trial is what one call does without, to find out whether that is what the provider refused.
 type trial struct {
-	stateless   bool
-	renewed     bool // its first token
-	schemas     []key
-	attachments []key
+	stateless bool
+	renewed   bool // its first token
+	schemas   []key
+	// omitted are the attachments that become notes, which include those recalled from an earlier call.
+	omitted, recalled positions
 	// omissions counts the sets of attachments that have been tried.
 	omissions int
 }
