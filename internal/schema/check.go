@@ -195,7 +195,7 @@ func (c *checker) hasType(types, v *value) verdict {
 func (c *checker) reference(node, v *value) verdict {
 	target := c.resolve(node)
 	visit := [2]*value{target, v}
-	if target == nil || c.active[visit] {
+	if target == nil || c.embedded[node] || c.active[visit] {
 		return unknown
 	} else if c.active == nil {
 		c.active = map[[2]*value]bool{}

@@ -23,8 +23,8 @@ type Schema struct {
 	root *value
 	// draft is 4, 6, 7, 2019 or 2020, or 0 if the schema names none of them.
 	draft int
-	// embeds is set if a part has an $id of its own, which changes what the references in it mean.
-	embeds   bool
+	// embedded are the parts under an $id of their own, which changes what the references in them mean.
+	embedded map[*value]bool
 	patterns sync.Map // from a source to its *regexp2.Regexp, nil if it has none
 }
 
@@ -38,7 +38,7 @@ func Parse(text jsontext.Value) (*Schema, error) {
 	} else if kind := root.get("type"); !root.is('{') || kind != nil && !kind.lists("object") {
 		return nil, fmt.Errorf(`the schema must describe an object, not %.50s: use a struct, or "type": "object"`, cmp.Or(kind, root))
 	}
-	s := &Schema{root: root}
+	s := &Schema{root: root, embedded: map[*value]bool{}}
 	for name, draft := range drafts {
 		if declared := root.get("$schema"); declared != nil && strings.Contains(declared.text, name) {
 			s.draft = draft
@@ -53,7 +53,9 @@ func Parse(text jsontext.Value) (*Schema, error) {
 			}
 		}
 		for _, id := range []*value{node.get("$id"), node.get("id")} {
-			s.embeds = s.embeds || node != root && id.is('"') && !strings.HasPrefix(id.text, "#")
+			if node != root && !s.embedded[node] && id.is('"') && !strings.HasPrefix(id.text, "#") {
+				walk(node, "", func(part *value, _ jsontext.Pointer) { s.embedded[part] = true })
+			}
 		}
 	})
 	return s, nil
@@ -96,7 +98,7 @@ func walk(node *value, path jsontext.Pointer, visit func(*value, jsontext.Pointe
 // resolve follows a node's $ref. It is nil unless that is a pointer into this document.
 func (s *Schema) resolve(node *value) *value {
 	ref := node.get("$ref")
-	if !ref.is('"') || s.embeds || ref.text != "#" && !strings.HasPrefix(ref.text, "#/") {
+	if !ref.is('"') || ref.text != "#" && !strings.HasPrefix(ref.text, "#/") {
 		return nil
 	}
 	pointer, err := url.PathUnescape(ref.text[1:])
@@ -114,29 +116,48 @@ func (s *Schema) resolve(node *value) *value {
 	return target
 }
 
-var combinators = []string{"allOf", "anyOf", "oneOf"}
+// applicators hold schemas that may apply to the same value.
+var applicators = []string{"allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas", "dependencies"}
 
-// parts returns the nodes, and the schemas that their references and combinators apply to the same value.
-func (s *Schema) parts(nodes ...*value) []*value {
-	parts := slices.Clone(nodes)
-	for i := 0; i < len(parts); i++ {
-		next := []*value{s.resolve(parts[i])}
-		for _, name := range combinators {
-			next = append(next, parts[i].get(name).list()...)
-		}
-		for _, part := range next {
-			if part != nil && !slices.Contains(parts, part) {
-				parts = append(parts, part)
+// subschemas returns what a node holds under a keyword.
+func subschemas(node *value, keyword string) (all []*value) {
+	held := node.get(keyword)
+	if held == nil || keywords[keyword].holds != namedSchemas {
+		return held.list()
+	}
+	for _, name := range held.names {
+		all = append(all, held.fields[name])
+	}
+	return all
+}
+
+// parts returns the nodes, and the schemas that their references and applicators may apply to the same value.
+func (s *Schema) parts(nodes ...*value) (parts []*value) {
+	seen := map[*value]bool{nil: true}
+	for pending := slices.Clone(nodes); len(pending) > 0; pending = pending[1:] {
+		if part := pending[0]; !seen[part] {
+			parts, seen[part], pending = append(parts, part), true, append(pending, s.resolve(part))
+			for _, name := range applicators {
+				pending = append(pending, subschemas(part, name)...)
 			}
 		}
 	}
 	return parts
 }
 
-// Properties returns the names of the object's properties, in all its variants.
-func (s *Schema) Properties() (names []string) {
-	for _, properties := range collect(s.parts(s.root), func(part *value) *value { return part.get("properties") }) {
-		names = append(names, properties.names...)
+// Properties returns the names of the properties that the object describes or requires, in all its variants.
+func (s *Schema) Properties() []string { return s.properties(s.root) }
+
+func (s *Schema) properties(node *value) (names []string) {
+	for _, part := range s.parts(node) {
+		if properties := part.get("properties"); properties != nil {
+			names = append(names, properties.names...)
+		}
+		if required := part.get("required"); required != nil {
+			for _, name := range required.items {
+				names = append(names, name.text)
+			}
+		}
 	}
 	return names
 }
@@ -156,11 +177,7 @@ func (s *Schema) Without(names ...string) jsontext.Value {
 const maxCopies = 100
 
 func (s *Schema) without(node *value, names []string, copies *int) *value {
-	if !slices.ContainsFunc(s.parts(node), func(part *value) bool {
-		return slices.ContainsFunc(names, func(name string) bool {
-			return part.get("properties").get(name) != nil || part.get("required").lists(name)
-		})
-	}) {
+	if !slices.ContainsFunc(s.properties(node), func(name string) bool { return slices.Contains(names, name) }) {
 		return node
 	}
 	for _, name := range names {
@@ -178,16 +195,26 @@ func (s *Schema) without(node *value, names []string, copies *int) *value {
 			node = node.with("allOf", &value{kind: '[', items: append(slices.Clone(node.get("allOf").list()), target)})
 		}
 	}
-	for _, name := range combinators {
-		if variants := node.get(name); variants != nil {
+	for _, name := range applicators {
+		switch held := node.get(name); {
+		case held == nil:
+		case keywords[name].holds == namedSchemas:
+			edited := &value{kind: '{', names: held.names, fields: map[string]*value{}}
+			for _, key := range held.names {
+				edited.fields[key] = s.without(held.fields[key], names, copies)
+			}
+			node = node.with(name, edited)
+		case held.is('['):
 			edited := &value{kind: '['}
-			for _, variant := range variants.list() {
+			for _, variant := range held.items {
 				edited.items = append(edited.items, s.without(variant, names, copies))
 			}
-			if name == "oneOf" && node.get("anyOf") == nil && !slices.Equal(edited.items, variants.items) {
+			if name == "oneOf" && node.get("anyOf") == nil && !slices.Equal(edited.items, held.items) {
 				node, name = node.with(name, nil), "anyOf" // what told the variants apart may be gone
 			}
 			node = node.with(name, edited)
+		default:
+			node = node.with(name, s.without(held, names, copies))
 		}
 	}
 	return node
