@@ -72,8 +72,9 @@ type MCP struct {
 // listing is one answer to tools/list.
 type listing struct {
 	listed []*mcp.Tool
-	tools  []runtime.Tool
-	byName map[string]*runtime.Tool // by the server's names
+	// usable lacks the tools that fail their Check.
+	tools, usable []runtime.Tool
+	byName        map[string]*runtime.Tool // the usable ones, by the server's names
 }
 
 // refresh is one attempt to reach the server and list its tools, shared by all who asked before it began.
@@ -116,7 +117,8 @@ func ConnectMCP(ctx context.Context, server MCPServer) (*MCP, error) {
 
 // Toolset is a [runtime.Toolset] of the tools that the server last listed, or nil if it never has. It does not wait.
 // While the server is down they stay on offer, and a call tells the model so.
-func (m *MCP) Toolset(context.Context) ([]runtime.Tool, error) { return m.listing.Load().tools, nil }
+// A tool that fails [runtime.Tool.Check], such as one that has lost its bound parameter, is logged and left out.
+func (m *MCP) Toolset(context.Context) ([]runtime.Tool, error) { return m.listing.Load().usable, nil }
 
 // Up reports whether the server answered when it was last asked.
 func (m *MCP) Up() bool { return !m.down.Load() }
@@ -230,11 +232,17 @@ func (m *MCP) read(s *session) error {
 	if previous := m.listing.Load(); err != nil || previous.tools != nil && reflect.DeepEqual(listed, previous.listed) {
 		return err
 	}
-	next := &listing{listed: listed, tools: make([]runtime.Tool, 0, len(listed)), byName: map[string]*runtime.Tool{}}
+	next := &listing{listed: listed, tools: []runtime.Tool{}, usable: []runtime.Tool{}, byName: map[string]*runtime.Tool{}}
 	for _, entry := range listed {
-		if next.byName[entry.Name] == nil {
-			tool := m.tool(entry)
-			next.tools, next.byName[entry.Name] = append(next.tools, tool), &tool
+		if next.byName[entry.Name] != nil {
+			continue
+		}
+		tool := m.tool(entry)
+		next.tools = append(next.tools, tool)
+		if err := tool.Check(); err != nil {
+			m.server.Logger.Error("a tool was left out", "server", m.server.Name, "reason", err)
+		} else {
+			next.usable, next.byName[entry.Name] = append(next.usable, tool), &tool
 		}
 	}
 	m.listing.Store(next)

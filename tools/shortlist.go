@@ -100,7 +100,9 @@ func (s *Shortlist) index(tools []runtime.Tool) *toolIndex {
 		x.named = map[string][]int{}
 		for i, tool := range tools {
 			texts[i] = strings.Repeat(tool.Name+" ", 3) + strings.Repeat(tool.Description+" ", 2) + schemaWords(tool.Offered().JSON(), 0)
-			x.named[bareName(tool.Name)] = append(x.named[bareName(tool.Name)], i)
+			if name := bareName(tool.Name); name != "" {
+				x.named[name] = append(x.named[name], i)
+			}
 		}
 		x.ranking, x.search = rank.New(texts), x.searchTool()
 	}
@@ -198,8 +200,7 @@ func positions(hits []rank.Hit) (found []int) {
 
 // find returns as many of the best tools as can be offered together, after any that the query names.
 func (x *toolIndex) find(query string) []int {
-	exact := slices.DeleteFunc(slices.Clone(x.named[bareName(query)]), func(int) bool { return bareName(query) == "" })
-	return x.promote(nil, append(exact, positions(x.ranking.Search(query, searchResults))...))
+	return x.promote(nil, slices.Concat(x.named[bareName(query)], positions(x.ranking.Search(query, searchResults))))
 }
 
 func (x *toolIndex) searchTool() runtime.Tool {

@@ -55,7 +55,11 @@ func connect(ctx context.Context, c MCPServerConfig, logger *slog.Logger) (_ *se
 	s.MCP, err = tools.ConnectMCP(ctx, tools.MCPServer{
 		Name: c.Name, Endpoint: tools.Endpoint{URL: c.URL, HeadersEnv: c.HeadersEnv}, Command: c.Command, Env: c.Env,
 		Optional: true, StartTimeout: c.StartTimeout, Logger: logger,
-		Adjust: func(tool *runtime.Tool) { s.rules.of(tool.Name, tool.Parameters).apply(tool, runtime.ApprovalOperator) },
+		Adjust: func(tool *runtime.Tool) {
+			s.rules.of(tool.Name, tool.Parameters).apply(tool, runtime.ApprovalOperator)
+			// The connection would leave out a tool with such a binding. offer puts it back, so that it is reported.
+			maps.DeleteFunc(tool.Bind, func(name string, _ runtime.Binding) bool { return !tool.Parameters.Declares(name) })
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -79,7 +83,7 @@ func (s *server) offer() (offered []runtime.Tool, _ error) {
 	include, exclude := matcher(s.config.Include...), matcher(s.config.Exclude...)
 	for _, tool := range s.listed {
 		if names = append(names, tool.Name); (len(s.config.Include) == 0 || include(tool.Name)) && !exclude(tool.Name) {
-			tool.Name = s.config.Prefix + tool.Name
+			tool.Name, tool.Bind = s.config.Prefix+tool.Name, s.rules.of(tool.Name, tool.Parameters).Bind
 			offered = append(offered, tool)
 		}
 	}
