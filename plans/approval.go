@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/deputy/deputy/approval"
+	"github.com/deputy/deputy/journal"
 )
 
 // ApprovalKey is the metadata key that holds a plan's state of approval.
@@ -98,13 +99,15 @@ func (r *revision) lapse() {
 	}
 }
 
-// allowApprovalWrite lets application code ask for approval of an undecided version, or withdraw the request.
+// allowApprovalWrite lets application code ask for approval of an undecided version, and an operator withdraw the request.
 func (r *revision) allowApprovalWrite(ctx context.Context, before Plan, key string, value jsontext.Value) error {
 	switch {
 	case ByModel(ctx) || key != ApprovalKey || len(value) > 0 && !sameJSON(value, Text(Pending)):
 		return fmt.Errorf("%w: metadata %q is written only when a person approves or rejects the plan", ErrForbidden, key)
 	case r.decided():
 		return alreadyDecided(before)
+	case len(value) == 0 && !journal.ScopeOf(ctx).Operator:
+		return fmt.Errorf("%w: only an operator can withdraw a request for approval", ErrForbidden)
 	}
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// slotStream holds how many plans a conversation has begun, once that is more than one.
-	slotStream = "planslots"
+	// SlotStream holds how many plans a conversation has begun, once that is more than one.
+	SlotStream = "planslots"
 	// maxOpen is how many of a conversation's newest plans its agents can work on.
 	maxOpen = 20
 )
@@ -67,12 +67,17 @@ func (s *Store) Conversation(ctx context.Context, origin Origin) (Conversation, 
 	return s.conversation(ctx, func(key journal.Key) (revision, int, error) { return s.holding(ctx, key, origin) })
 }
 
-// OfConversation returns the newest revision of the plan that a planner wrote last in the context's conversation.
-func (s *Store) OfConversation(ctx context.Context) (Plan, error) {
-	c, err := s.conversation(ctx, func(key journal.Key) (revision, int, error) {
+// Newest is [Store.Conversation] with the newest revision of each plan, whatever turns it was made from.
+func (s *Store) Newest(ctx context.Context) (Conversation, error) {
+	return s.conversation(ctx, func(key journal.Key) (revision, int, error) {
 		head, _, err := s.head(ctx, key)
 		return head, head.Version, err
 	})
+}
+
+// OfConversation returns the current plan of [Store.Newest].
+func (s *Store) OfConversation(ctx context.Context) (Plan, error) {
+	c, err := s.Newest(ctx)
 	if c.Current != nil {
 		return *c.Current, err
 	} else if err == nil {
@@ -86,7 +91,7 @@ func (s *Store) conversation(ctx context.Context, read func(journal.Key) (revisi
 	if scope.Conversation == "" {
 		return c, nil
 	}
-	head, err := s.log.Head(ctx, scope.Key(slotStream, ""))
+	head, err := s.log.Head(ctx, scope.Key(SlotStream, ""))
 	if err != nil {
 		return c, err
 	}

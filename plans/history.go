@@ -53,7 +53,10 @@ func (s *Store) Restore(ctx context.Context, id string, version int) (Plan, erro
 		if !r.CreatedAt.Equal(old.CreatedAt) {
 			return errNoPlan // deleted meanwhile, and its name used again
 		}
-		return r.apply(ctx, Patch{Title: &old.Title, Content: &old.Content})
+		replaced := r.Steps
+		err := r.apply(ctx, Patch{Title: &old.Title, Content: &old.Content})
+		r.revive(old.Steps, replaced)
+		return err
 	})
 }
 

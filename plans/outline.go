@@ -10,13 +10,14 @@ type item struct {
 	text   string
 	line   int
 	isStep bool
-	box    byte   // ' ' or 'x' in a task list, else 0
-	list   int    // the same for the items of one list
-	above  string // the text before that list, such as its heading
+	box    byte // ' ' or 'x' in a task list, else 0
+	list   int  // the same for the items of one list
+	// constrains is set in the list that follows a heading "Constraints".
+	constrains bool
 }
 
 var (
-	marker = regexp.MustCompile(`^(?:[-*+•][ \t\x{a0}]+|(\d{1,9})(?:[.)][ \t\x{a0}]+|[、．）][ \t]*))(?:\[([ xX]?)\][ \t\x{a0}]+)?`)
+	marker = regexp.MustCompile(`^(?:[-*+•][ \t\x{a0}]+|(\d{1,9})(?:[.)][ \t\x{a0}]+|[、．）][ \t]*|[.)](\pL)))(?:\[([ xX]?)\][ \t\x{a0}]+)?`)
 	rule   = regexp.MustCompile(`^([-*_][ \t]*){3,}$`)
 
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -27,8 +28,9 @@ func readItems(content string) (items []item) {
 	if content = strings.TrimPrefix(content, "\ufeff"); strings.Contains(content, "\r") {
 		content = lineEnds.Replace(content)
 	}
-	var fence, above string
-	var wrapped []string // the lines of the last item, while its first paragraph lasts
+	var fence string
+	var numbered, constrains bool // of the list that is being read, or that comes next
+	var wrapped []string          // the lines of the last item, while its first paragraph lasts
 	number, lists, indentOfList, inParagraph := 0, 0, -1, false
 	endItem := func() {
 		if len(wrapped) > 1 {
@@ -64,15 +66,18 @@ func readItems(content string) (items []item) {
 			endItem()
 		case parts == nil, inParagraph && len(parts[1]) > 2 && indentOfList < 0: // a sentence may wrap before a year
 			endItem()
-			above, indentOfList, inParagraph = line, -1, true
+			constrains, indentOfList, inParagraph = strings.EqualFold(strings.Trim(line, "#*_: "), "constraints"), -1, true
 		default:
-			if endItem(); indentOfList < 0 {
-				lists++
+			if endItem(); indentOfList < 0 || numbered != (parts[1] != "") {
+				lists, numbered, constrains = lists+1, parts[1] != "", constrains && indentOfList < 0
 			}
-			next := item{text: line[len(parts[0]):], line: number, isStep: parts[1] != "", list: lists, above: above}
-			if strings.Contains(parts[0], "[") {
-				next.isStep, next.box = true, strings.ToLower(parts[2] + " ")[0]
+			next := item{text: line[len(parts[0]):], line: number, isStep: numbered && !constrains, list: lists, constrains: constrains}
+			if parts[2] != "" { // the first letter of "1.Export"
+				next.text = line[len(parts[1])+1:]
+			} else if strings.Contains(parts[0], "[") {
+				next.isStep, next.box = true, strings.ToLower(parts[3] + " ")[0]
 			}
+			fence = fenceOf(next.text)
 			items, wrapped, indentOfList, inParagraph = append(items, next), append(wrapped, next.text), indent, false
 		}
 	}

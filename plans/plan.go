@@ -91,6 +91,9 @@ type Draft struct {
 	Title    string   `json:"title"`
 	Content  string   `json:"content"`
 	Metadata Metadata `json:"metadata,omitzero"`
+
+	// Pending has the plan wait for approval, also where a model may not ask for that.
+	Pending bool `json:"-"`
 }
 
 // Patch is a change to a plan. What it omits stays as it is.

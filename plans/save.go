@@ -77,7 +77,7 @@ func (s *Store) reserve(ctx context.Context, n int) (_ journal.Key, err error) {
 	case scope.Conversation == "":
 		return scope.Key(Stream, fmt.Sprint("turn:", n-1, ":", turn)), nil
 	case n > 1:
-		slots := journal.Fold[struct{}]{Log: s.log, Key: scope.Key(slotStream, "")}
+		slots := journal.Fold[struct{}]{Log: s.log, Key: scope.Key(SlotStream, "")}
 		_, err = slots.Update(ctx, func(*struct{}) (journal.Record, error) {
 			if count, err := countSlots(slots.Head); err != nil || count >= n {
 				return journal.Record{}, err

@@ -35,6 +35,13 @@ type Step struct {
 	Line int `json:"line,omitzero"`
 }
 
+func stepID(serial int) string { return "s" + strconv.Itoa(serial) }
+
+func (s Step) serial() int {
+	serial, _ := strconv.Atoi(strings.TrimPrefix(s.ID, "s"))
+	return serial
+}
+
 // Constraint is an item of a plan's list of constraints.
 type Constraint struct {
 	Text string `json:"text"`
@@ -50,6 +57,9 @@ type Execution struct {
 	// WaitingFor is set while it waits.
 	WaitingFor string `json:"waitingFor,omitzero"`
 }
+
+// UnderWay reports an execution that has begun and not ended.
+func (x Execution) UnderWay() bool { return x.Status == "running" || x.Status == "waiting" }
 
 // progress is what is stored beside the text. Without it, ids count from 1 and only the text's boxes give a status.
 type progress struct {
@@ -72,7 +82,7 @@ func (r *revision) derive() {
 	for _, it := range items {
 		if !it.isStep {
 			_, sourced := r.Sources[digest(it.text)]
-			listsConstraints[it.list] = listsConstraints[it.list] || sourced || strings.EqualFold(strings.Trim(it.above, "#*_: "), "constraints")
+			listsConstraints[it.list] = listsConstraints[it.list] || sourced || it.constrains
 			continue
 		}
 		i := len(r.Steps)
@@ -83,7 +93,7 @@ func (r *revision) derive() {
 		if i < len(r.Progress.Statuses) {
 			status = statuses[(r.Progress.Statuses[i]-'0')%4]
 		}
-		r.Steps = append(r.Steps, Step{"s" + strconv.Itoa(id), it.text, status, it.line})
+		r.Steps = append(r.Steps, Step{stepID(id), it.text, status, it.line})
 	}
 	for _, it := range items {
 		if !it.isStep && listsConstraints[it.list] {
@@ -108,7 +118,7 @@ func (r *revision) keep() {
 	next, counting := progress{Last: r.Progress.Last}, true
 	digits := make([]byte, len(r.Steps))
 	for i, step := range r.Steps {
-		id, _ := strconv.Atoi(step.ID[1:])
+		id := step.serial()
 		next.IDs, next.Last, counting = append(next.IDs, id), max(next.Last, id), counting && id == i+1
 		digits[i] = '0' + byte(slices.Index(statuses, step.Status))
 	}
@@ -121,26 +131,79 @@ func (r *revision) keep() {
 // followEdit gives each step of a new content the id and status that its words had. Other words
 // may mean other work, so a reworded step starts afresh. A box counts when someone has changed it.
 func (r *revision) followEdit(before Plan) {
-	boxes, places := stepItems(before.Content), map[string][]int{}
-	last := r.Progress.Last
-	for i, step := range before.Steps {
-		id, _ := strconv.Atoi(step.ID[1:])
-		places[wordsOf(step.Text)], last = append(places[wordsOf(step.Text)], i), max(last, id)
+	earlier, items := stepItems(before.Content), stepItems(r.Content)
+	for _, step := range before.Steps {
+		r.Progress.Last = max(r.Progress.Last, step.serial())
 	}
-	r.Steps = nil
-	for _, it := range stepItems(r.Content) {
-		step, words := Step{Status: it.status()}, wordsOf(it.text)
-		if same := places[words]; len(same) == 0 {
-			last++
-			step.ID = "s" + strconv.Itoa(last)
-		} else if step, places[words] = before.Steps[same[0]], same[1:]; it.box != 0 && it.status() != boxes[same[0]].status() {
-			step.Status = it.status()
+	r.Steps = make([]Step, len(items))
+	for i, from := range match(earlier[:min(len(earlier), len(before.Steps))], items) {
+		it := items[i]
+		step := Step{Text: it.text, Status: it.status(), Line: it.line}
+		if from < 0 {
+			r.Progress.Last++
+			step.ID = stepID(r.Progress.Last)
+		} else if step.ID = before.Steps[from].ID; it.box == 0 || it.status() == earlier[from].status() {
+			step.Status = before.Steps[from].Status
 		}
-		r.Steps = append(r.Steps, step)
+		r.Steps[i] = step
 	}
-	r.Progress.Last = last
 	r.keep()
 	r.derive()
+}
+
+// match returns the place among the earlier items that each had, or -1. Items
+// with equal words are told apart by the unmistakable one before them, or else by their order.
+func match(earlier, items []item) []int {
+	wordsIn := func(items []item) (words []string, count map[string]int) {
+		count = make(map[string]int, len(items))
+		for i, it := range items {
+			words = append(words, wordsOf(it.text))
+			count[words[i]]++
+		}
+		return words, count
+	}
+	oldWords, oldCount := wordsIn(earlier)
+	words, count := wordsIn(items)
+	from, taken := slices.Repeat([]int{-1}, len(items)), make([]bool, len(earlier))
+	for _, anchored := range []bool{true, false} {
+		type key struct {
+			anchor int // the earlier place of that item, from 1
+			words  string
+		}
+		places, anchors, anchor := map[key][]int{}, map[string]int{}, 0
+		for i, w := range oldWords {
+			if anchored && oldCount[w] == 1 && count[w] == 1 {
+				anchor, anchors[w] = i+1, i+1
+			} else if !taken[i] {
+				places[key{anchor, w}] = append(places[key{anchor, w}], i)
+			}
+		}
+		anchor = 0
+		for i, w := range words {
+			if same := places[key{anchor, w}]; anchors[w] > 0 {
+				anchor = anchors[w]
+			} else if from[i] < 0 && len(same) > 0 {
+				from[i], taken[same[0]], places[key{anchor, w}] = same[0], true, same[1:]
+			}
+		}
+	}
+	return from
+}
+
+// revive gives the steps that a restoration has brought back their old ids, and what was finished of them.
+func (r *revision) revive(old, replaced []Step) {
+	known := map[string]bool{}
+	for _, step := range replaced {
+		known[step.ID] = true
+	}
+	for i, step := range old {
+		if !known[r.Steps[i].ID] && !known[step.ID] {
+			if r.Steps[i].ID = step.ID; step.Status.Finished() {
+				r.Steps[i].Status = step.Status
+			}
+		}
+	}
+	r.keep()
 }
 
 // wordsOf is the same for texts that differ only in case, spacing, emphasis or a final stop.
@@ -177,16 +240,19 @@ func (s *Store) SetStep(ctx context.Context, id, step string, status Status) (Pl
 }
 
 // Report is for an executor. It links a plan to its execution, and sets those of the steps, by id, that are not finished.
+// An execution that has ended is heard only while it is the linked one, since another may have taken over.
 func (s *Store) Report(ctx context.Context, id string, execution Execution, steps map[string]Status) (Plan, error) {
 	return s.edit(ctx, id, func(r *revision) error {
+		if execution.ID != r.Execution.ID && (!execution.UnderWay() || execution.Version < r.Execution.Version) {
+			return nil
+		}
 		for i, step := range r.Steps {
 			if status, reported := steps[step.ID]; reported && !step.Status.Finished() {
 				r.Steps[i].Status = status
 			}
 		}
-		if r.keep(); execution.Version >= r.Execution.Version {
-			r.Execution = execution
-		}
+		r.keep()
+		r.Execution = execution
 		return nil
 	})
 }

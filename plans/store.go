@@ -45,7 +45,9 @@ func (s *Store) Create(ctx context.Context, draft Draft) (Plan, error) {
 		if r.exists() {
 			return &ConflictError{fmt.Sprintf("a plan named %.80q exists already", r.Name), r.Plan}
 		}
-		r.begin(owner, name)
+		if r.begin(owner, name); draft.Pending {
+			r.Metadata[ApprovalKey] = Text(Pending)
+		}
 		return r.apply(ctx, patch)
 	})
 }

@@ -182,7 +182,7 @@ func (s server) writeEntity(ctx context.Context, in planRequest) (planResponse, 
 	if err != nil || outcome.NeedsInput {
 		return out, err
 	}
-	saved, err := s.Plans().Create(ctx, plans.Draft{Title: outcome.Title, Content: outcome.Text, Metadata: newEntity()})
+	saved, err := s.Plans().Create(ctx, plans.Draft{Title: outcome.Title, Content: outcome.Text, Metadata: newEntity(), Pending: s.Executions().Reviews()})
 	if out.ID, out.Version = saved.ID, saved.Version; err != nil {
 		out.Warning = fmt.Sprintf("%v: %v", planner.ErrNotSaved, err)
 	}

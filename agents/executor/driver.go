@@ -82,7 +82,11 @@ func (d *driver) drive() error {
 	case !whole:
 		return d.fail("it was started under middleware that this process lacks: add that to executor.Config.Middleware, or mark it Local")
 	}
-	if err := d.equip(); err != nil {
+	if _, err := d.heedPlan(); d.Finished() {
+		return d.tidy()
+	} else if err != nil {
+		return err
+	} else if err := d.equip(); err != nil {
 		return err
 	}
 	after := d.head.Seq
@@ -233,7 +237,8 @@ func (d *driver) conclude() (parked bool, err error) {
 	current := d.current()
 	has := func(test func(Step) bool) bool { return slices.ContainsFunc(current, test) }
 	if seen := d.folded; has(d.awaitsPerson) {
-		if err := cmp.Or(d.noticeTicks(d.ctx, d.ID), d.catchUpClaim()); err != nil || d.folded > seen {
+		_, err := d.followPlan(d.ctx, d.ID)
+		if err = cmp.Or(err, d.catchUpClaim()); err != nil || d.folded > seen {
 			return false, err
 		}
 	}

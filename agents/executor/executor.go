@@ -76,8 +76,8 @@ type Config struct {
 	Queue journal.Queue
 	// Plans is where [Request.PlanID] is looked up, and where an execution's progress is ticked.
 	Plans *plans.Store
-	// Review has every write wait for an operator if it comes from a stored plan or a talking agent. Without it,
-	// those wait that come from an approved plan, or from a conversation whose plan is pending or rejected.
+	// Review has every write wait for an operator if it comes from a stored plan, a talking agent or [plans.ForModel].
+	// Without it, those wait that come from an approved plan, or from a conversation with a pending or rejected one.
 	Review bool
 
 	// MaxIterations limits the step executions over all replans. It defaults to 15.
@@ -256,7 +256,7 @@ func (e *Executor) prepare(ctx context.Context, request *Request) (data created,
 		data.MaxIterations += len(data.Steps)
 	}
 	catalog, err := e.catalog(ctx)
-	if err == nil && request.from.Ledger != "" {
+	if err == nil && (request.from.Ledger != "" || plans.ByModel(ctx)) {
 		data.Review, err = e.reviews(ctx)
 	}
 	switch {

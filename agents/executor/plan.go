@@ -22,7 +22,7 @@ func (d *driver) plan() error {
 		return d.record(KindTasksAdded, planned{d.request.Steps})
 	}
 	room := d.request.MaxIterations - d.spent
-	standing, err := d.standing(d.ctx, &d.state)
+	standing, err := d.heedPlan()
 	if err != nil {
 		return err
 	}

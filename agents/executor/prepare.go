@@ -65,7 +65,7 @@ func (d *driver) prepare(step Step) (*Call, error) {
 			request.Action = d.number(step, request)
 		}
 		request.Approval = request.Approval.Raise(d.ledger.Needs(tool, request.Repeats))
-		if d.request.Review && !tool.Delegates || d.redoes(step) {
+		if d.request.Review && !tool.Delegates || d.redoes(step, request.Action) {
 			request.Approval = runtime.ApprovalOperator
 		}
 	}
@@ -78,9 +78,10 @@ func (d *driver) prepare(step Step) (*Call, error) {
 	return d.callOf(ctx, request)
 }
 
-// redoes reports a step for a part of the stored plan that was finished before this execution began.
-func (s *state) redoes(step Step) bool {
-	return step.PlanStep > 0 && step.PlanStep <= len(s.request.PlanSteps) && s.request.PlanSteps[step.PlanStep-1].Status.Finished()
+// redoes reports an action for a part of the stored plan that was finished before this execution began, whatever number the planner gave it.
+func (s *state) redoes(step Step, action string) bool {
+	stored, _ := s.storedStep(step.Step)
+	return stored.Status.Finished() || s.request.Written[action] != ""
 }
 
 // incomplete reports a step whose result was cut.

@@ -197,7 +197,8 @@ func (e *Executor) catchUpOnWaiting(ctx context.Context) {
 	}
 	for _, record := range records {
 		owner, id := journal.WithScope(ctx, record.Scope), record.Key.ID()
-		if failure := cmp.Or(e.expire(owner, id), e.noticeTicks(owner, id)); failure != nil && !errors.Is(failure, journal.ErrNotFound) {
+		_, failure := e.followPlan(owner, id)
+		if failure = cmp.Or(e.expire(owner, id), failure); failure != nil && !errors.Is(failure, journal.ErrNotFound) {
 			err = fmt.Errorf("execution %s: %w", id, failure)
 		}
 	}

@@ -194,6 +194,11 @@ func (d *driver) start(i int) error {
 		d.spawn(i, d.verify(step))
 		return nil
 	}
+	if standing, err := d.heedPlan(); err != nil {
+		return err
+	} else if status, spared := d.spared(step, standing); spared {
+		return d.set(i, func(p *Progress) { *p = Progress{Status: StepCompleted, Result: marked(status)} })
+	}
 	admitted := step.Params != nil && step.Call == nil && d.request.Call == nil
 	if step.Call == nil && d.request.Call != nil {
 		step.Call, step.resume = d.request.Call, d.request.Resume

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,10 @@ func (e *Executor) fromPlan(ctx context.Context, request Request, data *created)
 		return owner, "", invalid("this executor has no store of plans")
 	}
 	plan, err := e.config.Plans.Get(ctx, request.PlanID)
+	var last *state
+	if err == nil {
+		last, err = e.lastRun(ctx, &plan)
+	}
 	switch {
 	case err != nil:
 		return owner, "", err
@@ -38,12 +43,17 @@ func (e *Executor) fromPlan(ctx context.Context, request Request, data *created)
 	case plan.User != "" || plan.Conversation != "":
 		owner.User, owner.Conversation = plan.User, plan.Conversation
 	}
+	ctx = journal.WithScope(ctx, owner)
+	held, err := e.reviews(ctx)
+	if err != nil {
+		return owner, "", err
+	}
 	data.Goal, data.Document, data.PlanSteps, data.Source = plan.Title, plan.Content, plan.Steps, Source{plan.ID, plan.Version}
-	data.Review, data.Key = plan.Approved || e.config.Review, request.Key
+	data.Review, data.Key = data.Review || held || plan.Approved, request.Key
 	if request.MaxIterations == 0 {
 		data.MaxIterations += len(plan.Steps)
 	}
-	key, err = e.takeUp(journal.WithScope(ctx, owner), data)
+	key, err = e.takeUp(ctx, plan, last, data)
 	return owner, key, err
 }
 
@@ -51,26 +61,75 @@ func isHeld(plan plans.Plan) bool {
 	return plan.Metadata.Text(plans.ApprovalKey) != "" && !plan.Approved
 }
 
-// takeUp returns the key under which a plan's version runs. That is the key of its one run or,
-// after a failure, of the next, which shares the record of calls with those before it.
-func (e *Executor) takeUp(ctx context.Context, data *created) (key string, _ error) {
+// lastRun returns the execution that a plan links to, or nil. Each is brought up to date with the other.
+func (e *Executor) lastRun(ctx context.Context, plan *plans.Plan) (*state, error) {
+	if plan.Execution.ID == "" {
+		return nil, nil
+	}
+	ctx = asExecutor(ctx, journal.ScopeOf(ctx).Tenant)
+	last, err := e.followPlan(ctx, plan.Execution.ID)
+	if errors.Is(err, journal.ErrNotFound) {
+		return nil, nil
+	} else if err == nil && last.Finished() && plan.Execution.UnderWay() {
+		*plan, err = e.config.Plans.Report(ctx, plan.ID, last.link(), last.progress())
+	}
+	return last, err
+}
+
+// takeUp returns the key under which a plan's version runs: that of its one run or, after a failure, of the next.
+func (e *Executor) takeUp(ctx context.Context, plan plans.Plan, last *state, data *created) (key string, _ error) {
 	for attempt := 1; ; attempt++ {
-		key = fmt.Sprint("plan:", data.Source.PlanID, ":", data.Source.Version, ":", attempt)
+		// A name that is erased and used again has the same id and versions, but not the same time.
+		key = fmt.Sprint("plan:", plan.ID, ":", plan.CreatedAt.UnixNano(), ":", plan.Version, ":", attempt)
 		fold, err := e.load(ctx, journal.ScopeOf(ctx).Key(Stream, key).ID(), nil)
-		switch earlier := &fold.State; {
+		switch run := &fold.State; {
 		case errors.Is(err, journal.ErrNotFound):
-			return key, nil
-		case err != nil, earlier.Status != Failed && earlier.Status != Cancelled, data.Key != "" && data.Key == earlier.request.Key:
+			return key, data.succeed(last, journal.ScopeOf(ctx))
+		case err != nil, run.Status != Failed && run.Status != Cancelled, data.Key != "" && data.Key == run.request.Key:
 			return key, err
-		case slices.ContainsFunc(earlier.Steps, func(step Step) bool { return step.Status == StepUnknown }):
-			return key, journal.Conflict(fmt.Sprintf("an action of execution %s may or may not have happened: an operator must resolve it first", earlier.ID))
 		default:
-			data.Ledger, data.Run = cmp.Or(earlier.request.Ledger, earlier.ID), cmp.Or(data.Run, rand.Text())
-			for _, result := range earlier.results(everyStep) {
-				data.Earlier = clip(data.Earlier+"\n"+clip(result.Text, maxErrorBytes), maxGoalBytes)
-			}
+			last = run
 		}
 	}
+}
+
+// succeed has a run go on from the plan's last one, if any. After a failure the two share their record of calls.
+func (c *created) succeed(last *state, owner journal.Scope) error {
+	if last == nil {
+		return nil
+	}
+	elsewhere := last.User != owner.User || last.Conversation != owner.Conversation // only a plan with no owner can be
+	switch {
+	case !last.Finished():
+		return journal.Conflict(fmt.Sprintf("execution %s of version %d is still under way: let it end, or cancel it", last.ID, last.Source.Version))
+	case slices.ContainsFunc(last.Steps, func(step Step) bool { return step.Status == StepUnknown }):
+		return journal.Conflict(fmt.Sprintf("an action of execution %s may or may not have happened: an operator must resolve it first", last.ID))
+	case elsewhere && last.Source == c.Source:
+		return journal.Conflict(fmt.Sprintf("this version has been run for another user or conversation, as execution %s", last.ID))
+	case elsewhere:
+		return nil
+	}
+	c.noteWrites(last)
+	if last.Status != Completed {
+		c.Ledger, c.Run, c.Earlier = cmp.Or(last.request.Ledger, last.ID), cmp.Or(c.Run, rand.Text()), last.request.Earlier
+		for _, result := range last.results(everyStep) {
+			c.Earlier = clip(c.Earlier+"\n"+clip(result.Text, maxErrorBytes), maxGoalBytes)
+		}
+	}
+	return nil
+}
+
+// noteWrites keeps the calls that the runs so far have made for steps which are still finished.
+func (c *created) noteWrites(last *state) {
+	c.Written = map[string]string{}
+	maps.Copy(c.Written, last.request.Written)
+	for _, step := range last.Steps {
+		if stored, tied := last.storedStep(step.Step); tied && step.Acted && step.Params != nil {
+			c.Written[step.signature()] = stored.ID
+		}
+	}
+	standing := statusesOf(c.PlanSteps)
+	maps.DeleteFunc(c.Written, func(_, id string) bool { return !standing[id].Finished() })
 }
 
 // review is the Authorize of the guard that has writes wait for an operator. A sub-agent is none, but its calls may be.
@@ -83,16 +142,16 @@ func (e *Executor) review(ctx context.Context, call tools.Request) (runtime.Appr
 	return runtime.ApprovalOperator, nil
 }
 
-// reviews reports whether a talking agent's writes wait, so that it cannot do by hand what a plan may not.
+// Reviews returns [Config.Review].
+func (e *Executor) Reviews() bool { return e.config.Review }
+
+// reviews reports whether the writes of ctx's conversation wait, so that what one plan may not do is not done by hand or by another.
 func (e *Executor) reviews(ctx context.Context) (bool, error) {
 	if e.config.Review || e.config.Plans == nil || OriginOf(ctx).Execution != "" {
 		return e.config.Review, nil
 	}
-	plan, err := e.config.Plans.OfConversation(ctx)
-	if errors.Is(err, plans.ErrNotFound) {
-		return false, nil
-	}
-	return isHeld(plan), err
+	c, err := e.config.Plans.Newest(ctx)
+	return slices.ContainsFunc(c.Plans, isHeld), err
 }
 
 // agreed tells the planner of the stored plan.
@@ -126,8 +185,8 @@ func (s *state) tie(steps []planner.Step, standing map[string]plans.Status) []pl
 	}
 	covered := map[int]bool{}
 	for i := range steps {
-		if number := steps[i].PlanStep; number >= 1 && number <= len(s.request.PlanSteps) {
-			covered[number] = true
+		if _, tied := s.storedStep(steps[i]); tied {
+			covered[steps[i].PlanStep] = true
 		} else {
 			steps[i].PlanStep = 0
 		}
@@ -171,5 +230,14 @@ func (s *state) orderAroundPeople(steps []planner.Step) {
 
 // isPersonal reports a step of the stored plan that no tool can do.
 func (s *state) isPersonal(step planner.Step) bool {
-	return step.Tool == "" && step.PlanStep > 0 && step.PlanStep <= len(s.request.PlanSteps)
+	_, tied := s.storedStep(step)
+	return tied && step.Tool == ""
+}
+
+// storedStep returns the stored plan's step that a step carries out, as it was when the execution began.
+func (s *state) storedStep(step planner.Step) (_ plans.Step, tied bool) {
+	if step.PlanStep < 1 || step.PlanStep > len(s.request.PlanSteps) {
+		return plans.Step{}, false
+	}
+	return s.request.PlanSteps[step.PlanStep-1], true
 }

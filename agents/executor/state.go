@@ -42,6 +42,8 @@ type created struct {
 	PlanSteps []plans.Step `json:"planSteps,omitempty"`
 	Key       string       `json:"key,omitzero"`
 	Earlier   string       `json:"earlier,omitzero"`
+	// Written has the actions of those runs, each with the id of the finished step that it was for.
+	Written map[string]string `json:"written,omitempty"`
 	// Review has every write wait for an operator.
 	Review bool `json:"review,omitzero"`
 	// Bare marks a single call that was put off for this approval. It needs no model.

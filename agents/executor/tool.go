@@ -53,7 +53,7 @@ func (e *Executor) Tool() runtime.Tool { return e.execute }
 func (e *Executor) executeTool() runtime.Tool {
 	type goal struct {
 		Goal string `json:"goal,omitzero" jsonschema:"What to achieve, in one or two sentences."`
-		Plan string `json:"plan,omitzero" jsonschema:"Which of the conversation's plans to run, by its number. Leave it out for the current one. Write none for a task that is no part of a plan."`
+		Plan string `json:"plan,omitzero" jsonschema:"Which of the conversation's plans to run: its number, as a string. Leave it out for the current one. Write none for a task that is no part of a plan."`
 	}
 	const description = "Carry out a task that takes several tool calls: it is planned, run and checked. " +
 		"Use it only when the user wants it done, not just planned. It reads the whole conversation."
@@ -91,7 +91,7 @@ func (e *Executor) executeTool() runtime.Tool {
 	return e.config.Guard.Protect(nil, tool)[0]
 }
 
-// planToRun returns the conversation's plan that a model names, by its number or id, or nil for none.
+// planToRun returns the conversation's plan that a model names, by its number, id or title, or nil for none.
 func (e *Executor) planToRun(ctx context.Context, name string) (*plans.Plan, error) {
 	if name = strings.TrimSpace(name); e.config.Plans == nil || strings.EqualFold(name, "none") {
 		return nil, nil
@@ -100,11 +100,14 @@ func (e *Executor) planToRun(ctx context.Context, name string) (*plans.Plan, err
 	if err != nil || len(c.Plans) == 0 {
 		return nil, err
 	}
-	number, unnumbered := strconv.Atoi(name)
-	if unnumbered != nil { // anything else, such as "current", is the current one
-		number = 1 + slices.IndexFunc(c.Plans, func(plan plans.Plan) bool { return plan.ID == name || strings.EqualFold(plan.Title, name) })
+	if name == "" || strings.EqualFold(name, "current") {
+		return c.Current, nil
+	} else if number, err := strconv.Atoi(name); err == nil {
+		return c.Numbered(number)
+	} else if i := slices.IndexFunc(c.Plans, func(plan plans.Plan) bool { return plan.ID == name || strings.EqualFold(plan.Title, name) }); i >= 0 {
+		return &c.Plans[i], nil
 	}
-	return c.Numbered(number)
+	return nil, fmt.Errorf(`%w: plan is "1" to "%d", or "none". Leave it out for the current plan`, runtime.ErrInvalid, len(c.Plans))
 }
 
 // refuse tells the user why a plan does not run, whatever the model makes of it.

@@ -64,8 +64,9 @@ func (e *Executor) wait(ctx context.Context, id string, over func(Execution) boo
 		return Execution{}, err
 	}
 	s := &fold.State
-	if s.WaitingFor == ForPerson {
-		if err := cmp.Or(e.noticeTicks(ctx, id), fold.CatchUp(ctx)); err != nil {
+	if s.Status == Waiting && s.Source.PlanID != "" {
+		_, err := e.followPlan(ctx, id)
+		if err = cmp.Or(err, fold.CatchUp(ctx)); err != nil {
 			return Execution{}, err
 		}
 	}

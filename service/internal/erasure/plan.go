@@ -85,7 +85,7 @@ func (e *Eraser) copies(ctx context.Context, owner journal.Scope, id string) (le
 		streams, err := e.streamsWith(ctx, owner.Owned(""))
 		if err != nil {
 			return nil, err
-		} else if slices.ContainsFunc(streams, func(s string) bool { return s != plans.Stream && s != bus.TraceStream }) {
+		} else if slices.ContainsFunc(streams, func(s string) bool { return s != plans.Stream && s != plans.SlotStream && s != bus.TraceStream }) {
 			left = append(left, fmt.Sprintf("what conversation %q quotes of it, which goes when that is erased", owner.Conversation))
 		}
 	}
