@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/deputy/deputy/agents/executor"
 	"github.com/deputy/deputy/internal/want"
@@ -69,7 +70,7 @@ func TestRejectingAPlanStopsItsWaitingExecutionAtOnce(t *testing.T) {
 	})
 }
 
-func TestErasingOneOfSeveralPlansAndThenTheirConversation(t *testing.T) {
+func TestRetentionAndErasureWithSeveralPlans(t *testing.T) {
 	c := start(t, service.Config{})
 	store, ctx := c.service.Plans(), journal.WithScope(t.Context(), journal.Scope{User: "ann", Conversation: "c1"})
 	var last plans.Plan
@@ -79,6 +80,14 @@ func TestErasingOneOfSeveralPlansAndThenTheirConversation(t *testing.T) {
 		last, err = store.Write(ctx, stored, plans.Origin{UserTurns: turns}, plans.Writing{Title: "Move", Content: "1. Go"})
 		want.NoError(t, err)
 	}
+	cutoff := time.Now()
+	_, err := store.SetStep(ctx, last.ID, "1", plans.Done)
+	want.NoError(t, err)
+	want.NoError(t, c.service.Expire(t.Context(), cutoff))
+	kept, err := store.Newest(ctx)
+	want.NoError(t, err)
+	want.Equal(t, "plans of a conversation in use", len(kept.Plans), 2)
+
 	c.do("DELETE /api/plans/"+last.ID+"?erase=true", "").is(http.StatusNoContent)
 	want.NoError(t, c.service.Erase(ctx))
 	want.Error(t, c.service.Erase(ctx), journal.ErrNotFound)

@@ -118,12 +118,16 @@ func (d *driver) remaining(graph planner.Graph, room int, standing map[string]pl
 		return nil, err
 	}
 	steps, fresh := graph.Explicit(), 0
-	if d.request.PlanSteps != nil {
+	if len(d.request.PlanSteps) > 0 {
 		tied := planner.Graph{Steps: d.tie(steps, standing)}
 		if err := tied.Check(d.offered, completed...); err != nil {
 			return nil, fmt.Errorf("in the order of the agreed plan, %w", err)
 		}
 		steps = tied.Explicit()
+		if i := slices.IndexFunc(steps, func(step planner.Step) bool { return step.PlanStep == 0 && !d.tools[step.Tool].ReadOnly }); i >= 0 {
+			// It would wait for no person's step, and be ticked nowhere.
+			return nil, fmt.Errorf("step %.128s needs a planStep from 1 to %d, or else is no part of the agreed plan", steps[i].ID, len(d.request.PlanSteps))
+		}
 	}
 	spellOut(steps, d.tools)
 	restated := d.restated(steps)

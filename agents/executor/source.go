@@ -84,7 +84,11 @@ func (e *Executor) takeUp(ctx context.Context, plan plans.Plan, last *state, dat
 		fold, err := e.load(ctx, journal.ScopeOf(ctx).Key(Stream, key).ID(), nil)
 		switch run := &fold.State; {
 		case errors.Is(err, journal.ErrNotFound):
-			return key, data.succeed(last, journal.ScopeOf(ctx))
+			err := data.succeed(last, journal.ScopeOf(ctx))
+			if err == nil && len(plan.Steps) > 0 && !slices.ContainsFunc(plan.Steps, func(step plans.Step) bool { return !step.Status.Finished() }) {
+				err = journal.Conflict("every step of the plan is done or skipped, so there is nothing to run")
+			}
+			return key, err
 		case err != nil, run.Status != Failed && run.Status != Cancelled, data.Key != "" && data.Key == run.request.Key:
 			return key, err
 		default:
@@ -191,8 +195,8 @@ func (s *state) tie(steps []planner.Step, standing map[string]plans.Status) []pl
 			steps[i].PlanStep = 0
 		}
 	}
-	for i := 0; len(covered) == 0 && len(steps) == len(open) && i < len(open); i++ { // with no numbers, one for one
-		steps[i].PlanStep = open[i]
+	for i := 0; len(covered) == 0 && (len(steps) == len(open) || len(open) == 1) && i < len(steps); i++ { // with no numbers, the only way that fits
+		steps[i].PlanStep = open[i%len(open)]
 	}
 	for _, number := range open {
 		if len(covered) > 0 && !covered[number] {

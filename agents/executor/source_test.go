@@ -128,9 +128,9 @@ func TestALaterVersionRepeatsNoWriteOfAFailedRun(t *testing.T) {
 }
 
 func TestALaterVersionWaitsForAnUnknownWriteToBeResolved(t *testing.T) {
-	o := openOffice(t, "1. Wire it", script{"plan": {plan(`{"id":"w","description":"Do it","planStep":1,"tool":"wire","params":{}}`)}})
+	o := openOffice(t, "1. Wire it\n2. File it", script{"plan": {plan(`{"id":"w","description":"Do it","planStep":1,"tool":"wire","params":{}}`)}})
 	x := o.run(1)
-	o.write("1. Wire it\n\nToday, please.")
+	o.write("1. Wire it\n2. File it\n\nToday, please.")
 	_, err := o.Run(as(t, "ann"), executor.Request{PlanID: o.id, Version: 2})
 	want.Error(t, err, journal.ErrConflict)
 	_, err = o.Resolve(as(t, ""), x.ID, "w", executor.Resolution{Status: executor.StepCompleted})
@@ -147,6 +147,18 @@ func TestAFinishedWriteUnderAnotherStepsNumberNeedsApproval(t *testing.T) {
 	o.write("1. Refund order 7\n2. Refund order 8\n3. Refund order 9")
 	want.Equal(t, "it waits for", o.run(3).WaitingFor, executor.ForApproval)
 	want.Equal(t, "calls", o.log(), `refund{"order":7} refund{"order":8}`)
+}
+
+func TestAWriteForNoStepIsSentBackToThePlanner(t *testing.T) {
+	o := openOffice(t, twoRefunds, script{"plan": {plan(refundFor(0, 7) + "," + refundFor(0, 8)), bothRefunds}})
+	want.Equal(t, "it waits for", o.run(1).WaitingFor, executor.ForPerson)
+	want.Equal(t, "calls", o.log(), `refund{"order":7}`)
+}
+
+func TestAPlanWithNothingLeftToDoSaysSo(t *testing.T) {
+	o := openOffice(t, "- [x] Refund order 7", script{"plan": {plan("")}})
+	_, err := o.Run(as(t, "ann"), executor.Request{PlanID: o.id, Version: 1})
+	want.Error(t, err, journal.ErrConflict)
 }
 
 func TestAPlanWithNoOwnerRunsOnceWhoeverAsks(t *testing.T) {
