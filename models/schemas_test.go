@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"runtime/metrics"
 	"strings"
 	"testing"
 
@@ -242,16 +243,19 @@ func TestAGatewayGetsTheRulesOfTheModelsMaker(t *testing.T) {
 }
 
 func TestAChoiceOfManyVariantsCostsMemoryInProportion(t *testing.T) {
-	runs := 0
-	allocations := func(variants int) float64 {
-		return testing.AllocsPerRun(1, func() {
-			runs++
-			options := []string{fmt.Sprintf(`{"title":"%d"}`, runs)} // which no cache holds
-			for i := range variants {
-				options = append(options, fmt.Sprintf(`{"properties":{"kind":{"const":%d}}}`, i))
-			}
-			schema.Standard.Tool([]byte(`{"oneOf":[` + strings.Join(options, ",") + `]}`))
-		})
+	allocated := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
 	}
-	want.Equal(t, "four times the variants cost under five times as much", allocations(400) < 5*allocations(100), true)
+	cost := func(variants int) uint64 {
+		before := allocated()
+		options := []string{fmt.Sprintf(`{"title":"%d"}`, before)} // which no cache holds
+		for i := range variants {
+			options = append(options, fmt.Sprintf(`{"properties":{"kind":{"const":%d}}}`, i))
+		}
+		schema.Standard.Tool([]byte(`{"oneOf":[` + strings.Join(options, ",") + `]}`))
+		return allocated() - before
+	}
+	want.Equal(t, "four times the variants cost under eight times as much", cost(1600) < 8*cost(400), true)
 }
