@@ -7,13 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/deputy/deputy/internal/jsonreply"
 	"github.com/deputy/deputy/internal/ledger"
+	"github.com/deputy/deputy/internal/schema"
 	"github.com/deputy/deputy/journal"
 	"github.com/deputy/deputy/runtime"
 )
@@ -73,7 +72,7 @@ func (g *Guard) Admit(ctx context.Context, tool runtime.Tool, arguments jsontext
 	request = Request{Tool: tool, Approval: tool.Approval}
 	if request.Arguments, err = tool.Arguments(ctx, arguments); err != nil {
 		return request, err
-	} else if err := checkSpelling(tool.Parameters.JSON(), request.Arguments); err != nil {
+	} else if err := checkSpelling(tool.Parameters, request.Arguments); err != nil {
 		return request, fmt.Errorf("%w for %s: %w", runtime.ErrInvalid, tool.Name, err)
 	} else if g.Authorize == nil {
 		return request, nil
@@ -91,25 +90,12 @@ func (g *Guard) Admit(ctx context.Context, tool runtime.Tool, arguments jsontext
 	return request, nil
 }
 
-// checkSpelling refuses a name that differs from a parameter's only in letter case.
-// It escapes that parameter's schema and Authorize, yet many decoders take it for the parameter.
-func checkSpelling(schema, value jsontext.Value) error {
-	items, declared := jsonreply.Get(schema, "items"), jsonreply.Members(jsonreply.Get(schema, "properties"))
-	if items == nil && declared == nil {
-		return nil
+func checkSpelling(parameters *runtime.Schema, arguments jsontext.Value) error {
+	parsed, err := schema.Parse(parameters.JSON())
+	if err != nil {
+		return err
 	}
-	for _, m := range jsonreply.Members(value) {
-		inner := items
-		if i := slices.IndexFunc(declared, func(d jsonreply.Member) bool { return d.Name == m.Name }); i >= 0 {
-			inner = declared[i].Value
-		} else if i := slices.IndexFunc(declared, func(d jsonreply.Member) bool { return strings.EqualFold(d.Name, m.Name) }); i >= 0 {
-			return fmt.Errorf("%q must be spelt %q", m.Name, declared[i].Name)
-		}
-		if err := checkSpelling(inner, m.Value); err != nil {
-			return err
-		}
-	}
-	return nil
+	return parsed.CheckSpelling(arguments)
 }
 
 // Middleware guards every call that it wraps, at any depth. Within one turn (see [Guard.Begin]) a call

@@ -29,21 +29,31 @@ func (c *checker) mend(nodes []*value, v *value) *value {
 		}
 	}
 	for i, item := range v.items {
-		v.items[i] = c.mend(collect(parts, func(part *value) *value {
-			_, schema := itemSchema(part, i)
-			return schema
-		}), item)
+		v.items[i] = c.mend(ofItem(parts, i), item)
 	}
 	v.names = slices.DeleteFunc(v.names, func(name string) bool {
-		children := collect(parts, func(part *value) *value { return part.get("properties").get(name) })
+		children := ofProperty(parts, name)
 		if len(children) == 0 {
-			v.fields[name] = c.mend(collect(parts, func(part *value) *value { return part.get("additionalProperties") }), v.fields[name])
+			v.fields[name] = c.mend(under(parts, "additionalProperties"), v.fields[name])
 			return false
 		}
 		v.fields[name] = c.mend(children, v.fields[name])
 		return v.fields[name].is('n') && all(children, func(child *value) bool { return c.try(child, v.fields[name]) == invalid })
 	})
 	return v
+}
+
+func under(parts []*value, keyword string) []*value {
+	return collect(parts, func(part *value) *value { return part.get(keyword) })
+}
+
+func ofProperty(parts []*value, name string) []*value { return under(under(parts, "properties"), name) }
+
+func ofItem(parts []*value, index int) []*value {
+	return collect(parts, func(part *value) *value {
+		_, schema := itemSchema(part, index)
+		return schema
+	})
 }
 
 func collect(parts []*value, child func(*value) *value) (children []*value) {

@@ -164,7 +164,7 @@ func (s *Schema) properties(node *value) (names []string) {
 
 // Numeric reports whether a property takes a number and no string.
 func (s *Schema) Numeric(name string) bool {
-	parts := s.parts(collect(s.parts(s.root), func(part *value) *value { return part.get("properties").get(name) })...)
+	parts := s.parts(ofProperty(s.parts(s.root), name)...)
 	return !allows(parts, "string") && (allows(parts, "integer") || allows(parts, "number"))
 }
 

@@ -110,7 +110,8 @@ func FuzzAnySchemaChecksAnyValue(f *testing.F) {
 		if err != nil || !jsontext.Value(value).IsValid() {
 			return
 		}
-		_, _ = s.Malformed() // it must not panic
+		_, _ = s.Malformed() // these must not panic
+		_ = s.CheckSpelling(jsontext.Value(value))
 		if err := s.Check(jsontext.Value(value)); err != nil && err.Error() == "" {
 			t.Error("refused with no reason")
 		}
