@@ -53,6 +53,7 @@ func (s *Store) StepTool(c Conversation) runtime.Tool {
 		_, err = s.SetStep(ForModel(ctx), plan.ID, step.ID, in.Status)
 		return fmt.Sprintf("Step %d (%.200s) is now marked %s.", in.Step, step.Text, in.Status), err
 	})
+	tool.Cue = progressCue
 	// It acts on nothing but Deputy's own document.
 	if tool.Parameters, tool.ReadOnly = stepSchema, true; len(c.Plans) > 1 {
 		tool.Parameters = stepOfManySchema

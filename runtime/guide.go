@@ -9,7 +9,8 @@ import (
 )
 
 // Cue is a yes-or-no question about the user's newest message. It is asked at the start of a guided model's turn.
-// On yes, the tool is called with that message as its task, and what it shows is the answer. On no, it is not offered.
+// On no, the tool is not offered. On yes, the model writes its arguments; but a tool that delegates
+// is called with that message as its [Task], and what it shows is the answer, so its cue is asked last.
 type Cue struct {
 	Question string
 	Examples []CueExample
@@ -88,19 +89,20 @@ var reportWords = strings.NewReplacer("[Tool call] ", "The application has calle
 // decide returns nil if it is time to answer.
 func (r *run) decide() (*answer, error) {
 	var choices []string
-	newest := r.history[len(r.history)-1]
+	var cued, delegates []*Tool
 	for _, spec := range r.agent.specs {
-		switch cue := r.agent.tools[spec.Name].Cue; {
-		case cue == nil:
+		switch tool := r.agent.tools[spec.Name]; {
+		case tool.Cue == nil:
 			choices = append(choices, spec.Name)
-		case newest.Role == RoleUser && strings.TrimSpace(newest.Text) != "":
-			if wanted, err := r.cued(cue); wanted || err != nil {
-				call := ToolCall{Name: spec.Name, Arguments: `{"task":` + string(jsonreply.Quote(excerpt(newest.Text, 2000))) + "}"}
-				return &answer{Reply: Reply{Calls: []ToolCall{call}}, final: true}, err
-			}
+		case tool.Delegates:
+			delegates = append(delegates, tool)
+		default:
+			cued = append(cued, tool)
 		}
 	}
-	if len(choices) == 0 {
+	if decision, err := r.followCues(append(cued, delegates...)); decision != nil || err != nil {
+		return decision, err
+	} else if len(choices) == 0 {
 		return nil, nil
 	}
 	call, err := r.choose(choices, fmt.Sprintf(chooseNote, r.request()))
@@ -111,6 +113,32 @@ func (r *run) decide() (*answer, error) {
 		return nil, err
 	}
 	return &answer{Reply: Reply{Calls: []ToolCall{call}}}, nil
+}
+
+// followCues calls the first tool whose cue fits the user's newest message.
+func (r *run) followCues(tools []*Tool) (*answer, error) {
+	newest := r.history[len(r.history)-1]
+	if newest.Role != RoleUser || strings.TrimSpace(newest.Text) == "" {
+		return nil, nil
+	}
+	for _, tool := range tools {
+		wanted, err := r.cued(tool.Cue)
+		if err != nil {
+			return nil, err
+		} else if !wanted {
+			continue
+		}
+		call := ToolCall{Name: tool.Name, Arguments: `{"task":` + string(jsonreply.Quote(excerpt(newest.Text, 2000))) + "}"}
+		if !tool.Delegates {
+			if call, err = r.writeCall(tool.Name); err != nil {
+				return nil, err
+			} else if r.guessIn(call) != "" {
+				continue
+			}
+		}
+		return &answer{Reply: Reply{Calls: []ToolCall{call}}, final: tool.Delegates}, nil
+	}
+	return nil, nil
 }
 
 // lookUpGuess swaps a call with a made-up value for one that finds the real value. Failing that, no call is made.
@@ -173,12 +201,18 @@ func (r *run) choose(names []string, note string) (ToolCall, error) {
 	if err != nil || !slices.Contains(names, name) {
 		return ToolCall{}, err
 	}
+	call, err := r.writeCall(name)
+	if r.hasJustMade(call) {
+		return ToolCall{}, err
+	}
+	return call, err
+}
+
+// writeCall has the model write the arguments, if the tool takes any.
+func (r *run) writeCall(name string) (call ToolCall, err error) {
 	call, parameters := ToolCall{Name: name, Arguments: "{}"}, r.agent.tools[name].Offered().JSON()
 	if properties := jsonreply.Get(parameters, "properties"); properties == nil || len(jsonreply.Members(properties)) > 0 {
 		call.Arguments, err = r.askForObject(fmt.Sprintf(argumentsNote, name, parameters), &Format{Name: "arguments", Schema: parameters})
-	}
-	if r.hasJustMade(call) {
-		return ToolCall{}, err
 	}
 	return call, err
 }

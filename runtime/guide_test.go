@@ -81,6 +81,15 @@ func TestACueReadsAFollowUpInItsContext(t *testing.T) {
 	}
 }
 
+func TestAPlainToolsCueComesBeforeASubAgents(t *testing.T) {
+	model := guided(t, script.Say("yes"), script.Say(`{"city":"Rome"}`), script.Say("Sunny."))
+	lister, weather := newAgent(t, runtime.Config{Name: "lister", Model: model}).AsTool(nil), forecast
+	lister.Cue, weather.Cue = &runtime.Cue{Question: "Is a list wanted?"}, &runtime.Cue{Question: "Is it about the weather?"}
+	o := mustRun(t, runtime.Config{Model: model, Tools: []runtime.Tool{lister, weather}}, runtime.User("Is it hot in Rome?"))
+	want.In(t, allText(model.Requests()[2]), "Sunny in Rome")
+	want.Equal(t, "reply", o.streamed, "Sunny.")
+}
+
 func TestACallWrittenAsTextIsRunAndNeverShown(t *testing.T) {
 	for _, written := range []string{
 		`<tool_call>{"name":"weather","arguments":{"city":"Rome"}}</tool_call>`,

@@ -67,7 +67,7 @@ type Tool struct {
 	Delegates bool
 	// Show streams the text of that sub-agent straight to the user.
 	Show bool
-	// Cue helps a [ModelInfo.Guided] model tell when to call a tool that takes a [Task].
+	// Cue helps a [ModelInfo.Guided] model tell when to call the tool.
 	Cue *Cue
 }
 
