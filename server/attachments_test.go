@@ -32,3 +32,18 @@ func TestAToolsImageThatIsTooLargeToStoreCostsNoReply(t *testing.T) {
 	want.Equal(t, "images in a later turn", [2]int{len(later[2].Images), len(later[4].Images)}, [2]int{1, 0})
 	want.In(t, later[4].Text, "The parcel.", "An image is attached")
 }
+
+func TestASubAgentsLargeImageDoesNotKeepItsCallFromWaiting(t *testing.T) {
+	pay := runtime.NewTool("pay", "Pay for the damage.", func(context.Context, struct{}) (string, error) { return "Paid.", nil })
+	pay.Approval = runtime.ApprovalOperator
+	claims, err := runtime.New(runtime.Config{
+		Name: "claims", Description: "Settles claims.", Tools: []runtime.Tool{camera("photo", 3_500_000), pay},
+		Model: script.New(t, script.Call("photo", `{}`), script.Call("pay", `{}`)),
+	})
+	want.NoError(t, err)
+	var config service.Config
+	config.Go.Tools = []runtime.Tool{claims.AsTool(nil)}
+	c, _ := startWith(t, config, script.Call("claims", `{"task":"Settle it."}`), script.Say("It waits."))
+	c.working().say("My parcel is dented.").is(http.StatusOK, `"reply":"It waits."`)
+	c.do("GET /api/approvals", "").is(http.StatusOK, `"tool":"pay"`)
+}

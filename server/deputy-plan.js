@@ -74,10 +74,10 @@ function render({ content, steps }, boxFor) {
   let fenced = false;
   let spaced = false;
   for (const [i, line] of content.split(/\r\n?|\n/).entries()) {
-    const [step, heading, fence] = [stepAt.get(i + 1), /^#{1,6} +(.*)/.exec(line), /^\s*(?:```+|~~~+)([^`]*)$/.exec(line)];
+    const [step, heading, fence] = [stepAt.get(i + 1), /^#{1,6} +(.*)/.exec(line), /^\s*(?:(?:[-*+]|\d+[.)])\s+)?(?:```+|~~~+)([^`]*)$/.exec(line)];
     if (fence) fenced = !fenced;
     const text = fence?.[1] ?? line;
-    if (text.trim() === "") {
+    if (text.trim() === "" && !step) {
       spaced = true;
       continue;
     }

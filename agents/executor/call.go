@@ -58,7 +58,19 @@ func holdOf(call Call, err error) (h hold, _ *resumable, held bool) {
 	} else if len(suspension.Within) == 0 {
 		return h, nil, true
 	}
+	dropAttachments(suspension)
 	return h, &resumable{call, h.Call.Action, suspension}, true
+}
+
+// dropAttachments leaves notes in their place, since one image can exceed a record.
+func dropAttachments(s *runtime.Suspension) {
+	for i := range s.Messages {
+		m := &s.Messages[i]
+		m.Text, m.Images, m.Files = m.AsText(), nil, nil
+	}
+	for _, inner := range s.Within {
+		dropAttachments(inner)
+	}
 }
 
 // callOf returns the call that a request is for, unless no one can be asked for its approval.
