@@ -44,6 +44,8 @@ type erasure struct {
 	Patterns []journal.Key `json:"patterns"`
 
 	seq uint64 // 0 if it is in the metadata
+	// overflowed is set in the process that put it there. Another may have replaced it, so its absence proves nothing.
+	overflowed bool
 }
 
 // parseErasure refuses a malformed pattern, which in a purge could match anything.
@@ -166,19 +168,19 @@ func (x *erasures) run(ctx context.Context, patterns []journal.Key) error {
 			return fmt.Errorf("%w: an earlier erasure has to be finished first", journal.ErrUnavailable)
 		}
 		e := erasure{ID: rand.Text(), Time: time.Now().UTC(), Patterns: patterns}
-		if err := x.decide(ctx, e); err != nil {
+		if err := x.decide(ctx, &e); err != nil {
 			return fmt.Errorf("record the erasure: %w", err)
 		}
 		return x.finish(ctx, e)
 	})
 }
 
-func (x *erasures) decide(ctx context.Context, e erasure) error {
+func (x *erasures) decide(ctx context.Context, e *erasure) error {
 	b := x.bus
 	if err := b.ensure(ctx, erasureStream); err != nil {
 		return err
 	}
-	if err := x.publish(ctx, begunLane, e); !errors.Is(err, journal.ErrFull) {
+	if err := x.publish(ctx, begunLane, *e); !errors.Is(err, journal.ErrFull) {
 		return err
 	}
 	for _, earlier := range x.pending.Load().all {
@@ -193,6 +195,7 @@ func (x *erasures) decide(ctx context.Context, e erasure) error {
 	if err != nil {
 		return err
 	}
+	e.overflowed = true
 	return b.conn.Publish(b.erasingSubject(), encoded)
 }
 
@@ -238,7 +241,7 @@ func (x *erasures) finish(ctx context.Context, e erasure) error {
 
 func (x *erasures) isPending(ctx context.Context, e erasure) (bool, error) {
 	err := x.refresh(ctx)
-	return slices.ContainsFunc(x.pending.Load().all, e.is), err
+	return e.overflowed || slices.ContainsFunc(x.pending.Load().all, e.is), err
 }
 
 func (e erasure) is(other erasure) bool { return e.ID == other.ID }
