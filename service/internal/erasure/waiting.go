@@ -36,7 +36,7 @@ func (e *Eraser) spareWaiting(ctx context.Context, c *census, idle []*unit) ([]*
 	for _, u := range idle {
 		if slices.Contains(u.streams, memory.ConversationStream) && !tenants[u.owner.Tenant] {
 			tenants[u.owner.Tenant] = true
-			if err := e.handOffs(ctx, u.owner.Tenant, waiting); err != nil {
+			if err := e.unanswered(ctx, u.owner.Tenant, waiting); err != nil {
 				return nil, err
 			}
 		}
@@ -48,13 +48,13 @@ func (e *Eraser) spareWaiting(ctx context.Context, c *census, idle []*unit) ([]*
 	}), nil
 }
 
-// handOffs adds the tenant's conversations that the bot has left to staff, and that none of them has taken.
-func (e *Eraser) handOffs(ctx context.Context, tenant string, waiting map[journal.Key]bool) error {
+// unanswered adds the tenant's conversations that are delayed, and the hand-offs that no member of staff has taken.
+func (e *Eraser) unanswered(ctx context.Context, tenant string, waiting map[journal.Key]bool) error {
 	ctx = journal.WithScope(ctx, journal.Scope{Tenant: tenant, Operator: true})
-	for query := (memory.Query{Paused: true}); ; {
+	for query := (memory.Query{Paused: true, Delayed: true}); ; {
 		page, err := e.Conversations.List(ctx, query)
 		for _, c := range page.Conversations {
-			if c.Takeover != nil && c.Takeover.By == memory.ByBot {
+			if c.Delay != nil || c.Takeover != nil && c.Takeover.By == memory.ByBot {
 				waiting[journal.Scope{Tenant: tenant, User: c.User, Conversation: c.ID}.Owned("")] = true
 			}
 		}
