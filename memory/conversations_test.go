@@ -300,13 +300,11 @@ func TestAMessageRightAfterAnErasureIsAnswered(t *testing.T) {
 		queue, ctx := new(journal.Memory), as(t, "ann", "c")
 		c, _ := process(t, memory.Config{Queue: queue, Answer: slowEcho})
 		post(ctx, t, c, memory.Post{Text: "old"})
-		id, all := 0, journal.ScopeOf(ctx).Owned("")
-		want.NoError(t, c.Halt(ctx, all, func() error {
-			want.NoError(t, queue.Erase(ctx, all))
-			id = post(ctx, t, c, memory.Post{Text: "new"})
-			return nil
-		}))
-		wait(ctx, t, c, id)
+		all := journal.ScopeOf(ctx).Owned("")
+		want.NoError(t, c.Halt(ctx, all))
+		want.Equal(t, "before the erasure", texts(ctx, t, c), "old")
+		want.NoError(t, queue.Erase(ctx, all))
+		wait(ctx, t, c, post(ctx, t, c, memory.Post{Text: "new"}))
 		want.Equal(t, "history", texts(ctx, t, c), "new|re: new")
 	})
 }

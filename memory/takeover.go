@@ -139,9 +139,9 @@ func (c *Conversations) ResumeAsOf(ctx context.Context, asOf time.Time, onlyBy .
 	return err
 }
 
-// Halt surrounds the erasure of the conversations that match pattern. It pauses them and
-// waits a few seconds for their turns to end, calls erase, and drops this process's copies.
-func (c *Conversations) Halt(ctx context.Context, pattern journal.Key, erase func() error) error {
+// Halt comes before the erasure of the conversations that match pattern. It pauses them,
+// waits a few seconds for their turns to end, and drops this process's copies.
+func (c *Conversations) Halt(ctx context.Context, pattern journal.Key) error {
 	pattern.Stream = ConversationStream
 	defer c.views.forget(pattern)
 	heads := map[journal.Key]journal.Record{}
@@ -169,5 +169,5 @@ func (c *Conversations) Halt(ctx context.Context, pattern journal.Key, erase fun
 			return err
 		}
 	}
-	return erase()
+	return nil
 }

@@ -122,7 +122,7 @@ func (e *Eraser) eraseAll(ctx context.Context, patterns []journal.Key) error {
 
 // stop ends the turns and executions that pattern covers.
 func (e *Eraser) stop(ctx context.Context, pattern journal.Key) error {
-	paused := e.Conversations.Halt(ctx, pattern, func() error { return nil })
+	paused := e.Conversations.Halt(ctx, pattern)
 	waiting, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	e.Evict(waiting, pattern)
