@@ -51,7 +51,7 @@ func pages[V any](t *testing.T, index *journal.Index[V], scope journal.Scope) st
 func TestPagesAreFullAfterAnErasure(t *testing.T) {
 	onEachLog(t, func(t *testing.T, log journal.Log) {
 		index, operator := openThings(log), journal.Scope{Operator: true}
-		for _, name := range strings.Fields("b0 a1 a2 b1 a3 a4 b2 b3 b4") {
+		for name := range strings.FieldsSeq("b0 a1 a2 b1 a3 a4 b2 b3 b4") {
 			put(t, log, map[byte]journal.Scope{'a': ann, 'b': bob}[name[0]], name, "opened")
 		}
 		put(t, log, journal.Scope{Tenant: "other", User: "ann"}, "c1", "opened")
@@ -70,7 +70,7 @@ func TestPagesAreFullAfterAnErasure(t *testing.T) {
 
 func TestOneBadRecordBreaksNoList(t *testing.T) {
 	log := new(journal.Memory)
-	for _, kind := range strings.Fields("opened bad changed unreadable renamed") {
+	for kind := range strings.FieldsSeq("opened bad changed unreadable renamed") {
 		put(t, log, ann, kind, kind)
 	}
 	want.Equal(t, "pages", pages(t, openThings(log), ann), "renamed changed|opened")

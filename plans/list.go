@@ -61,7 +61,7 @@ func list(ctx context.Context, index *journal.Index[listed], query Query) (Page,
 		Within: journal.ScopeOf(ctx).Reach(Stream), Limit: query.Limit, Cursor: query.Cursor,
 		Match: func(plan listed) bool {
 			lacks := func(pair uint64) bool { return !slices.Contains(plan.metadata, pair) }
-			return !(forModel && plan.unlisted) && !slices.ContainsFunc(wanted, lacks)
+			return (!forModel || !plan.unlisted) && !slices.ContainsFunc(wanted, lacks)
 		},
 	}, func(_ journal.Entry[listed], newest journal.Record) (Plan, error) {
 		r, err := decode(newest)

@@ -15,7 +15,9 @@ import (
 func TestProcessesEraseAtOnceOnAFullStore(t *testing.T) {
 	config := embedded.Config{Dir: t.TempDir(), MaxBytes: 1 << 20}
 	processes := []*bus.Bus{open(t, config), open(t, config)}
-	user := func(process, i int) journal.Scope { return journal.Scope{User: fmt.Sprintf("private-%d-%d-", process, i)} }
+	user := func(process, i int) journal.Scope {
+		return journal.Scope{User: fmt.Sprintf("private-%d-%d-", process, i)}
+	}
 	const rounds = 10
 	for i := range 2 * rounds {
 		must(note(t, processes[0], user(i%2, i/2), "first", "hello"))
