@@ -56,15 +56,15 @@ func exercise(t *testing.T, name, baseURL, key string) {
 // offerOddInput checks that a real server takes each foreign schema at the first try, and that attachments do not fail a model without vision.
 func offerOddInput(t *testing.T, name, baseURL, key string) {
 	var refused []string
+	direct := &http.Transport{DisableKeepAlives: true} // a reused connection can be closed under a request
 	client := &http.Client{Transport: transport(func(r *http.Request) *http.Response {
-		response, err := http.DefaultTransport.RoundTrip(r)
+		response, err := direct.RoundTrip(r)
 		want.NoError(t, err)
 		if response.StatusCode != http.StatusOK {
 			refused = append(refused, r.URL.Path+" "+response.Status)
 		}
 		return response
 	})}
-	defer http.DefaultClient.CloseIdleConnections()
 	model, request := open(t, models.Config{Name: name, BaseURL: baseURL, APIKey: key, HTTPClient: client}), hello()
 	request.MaxOutputTokens = 1
 	for _, c := range foreignSchemas {
