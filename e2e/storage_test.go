@@ -372,12 +372,24 @@ func (r *storeRun) observe(server *process) string {
 				text, err := server.try("GET /api/conversations/"+id+"/messages", "", asApp(owner)...)
 				listed := slices.ContainsFunc(list.Conversations, func(c memory.Summary) bool { return c.ID == id && c.User == user })
 				if want.Equal(r, fmt.Sprint(owner, " is listed"), listed, err == nil); err == nil {
-					seen[thing{owner, false}] = thingState{words: slices.Compact(wordPattern.FindAllString(text, -1))}
+					seen[thing{owner, false}] = thingState{words: r.userWords(text)}
 				}
 			}
 		}
 	}
 	return seen.String()
+}
+
+// userWords leaves out the replies, which can quote earlier words.
+func (r *storeRun) userWords(transcript string) (words []string) {
+	var page struct {
+		Messages []runtime.Message `json:"messages"`
+	}
+	want.NoError(r, json.Unmarshal([]byte(transcript), &page))
+	for _, turn := range runtime.UserTurns(page.Messages) {
+		words = append(words, wordPattern.FindString(turn))
+	}
+	return words
 }
 
 // checkFiles allows for an erasure that a restarted server has yet to finish.
