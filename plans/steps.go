@@ -1,6 +1,7 @@
 package plans
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -63,10 +64,10 @@ func (x Execution) UnderWay() bool { return x.Status == "running" || x.Status ==
 
 // progress is what is stored beside the text. Without it, ids count from 1 and only the text's boxes give a status.
 type progress struct {
-	// IDs is left out while they count from 1, and Last is the highest that was ever given.
-	IDs  []int `json:"ids,omitempty"`
-	Last int   `json:"last,omitzero"`
-	// Statuses has a digit for each step: its place in [statuses].
+	// Jumps has the id of each step, by its place, that does not follow the one before. Last is the highest id ever given.
+	Jumps map[int]int `json:"jumps,omitempty"`
+	Last  int         `json:"last,omitzero"`
+	// Statuses has a digit for each step, its place in [statuses], but no zeros at the end.
 	Statuses string `json:"statuses,omitzero"`
 }
 
@@ -78,20 +79,19 @@ func stepItems(content string) []item {
 func (r *revision) derive() {
 	items := readItems(r.Content)
 	r.Steps, r.Constraints = make([]Step, 0, len(items)), []Constraint{}
-	listsConstraints := map[int]bool{}
+	listsConstraints, id := map[int]bool{}, 0
 	for _, it := range items {
 		if !it.isStep {
 			_, sourced := r.Sources[digest(it.text)]
 			listsConstraints[it.list] = listsConstraints[it.list] || sourced || it.constrains
 			continue
 		}
-		i := len(r.Steps)
-		id, status := i+1, it.status()
-		if i < len(r.Progress.IDs) {
-			id = r.Progress.IDs[i]
-		}
+		i, status := len(r.Steps), Todo
+		id = cmp.Or(r.Progress.Jumps[i], id+1)
 		if i < len(r.Progress.Statuses) {
 			status = statuses[(r.Progress.Statuses[i]-'0')%4]
+		} else if r.Progress.Last == 0 {
+			status = it.status()
 		}
 		r.Steps = append(r.Steps, Step{stepID(id), it.text, status, it.line})
 	}
@@ -115,16 +115,17 @@ func (it item) status() Status {
 
 // keep stores the ids and statuses of r.Steps.
 func (r *revision) keep() {
-	next, counting := progress{Last: r.Progress.Last}, true
+	next, previous := progress{Jumps: map[int]int{}, Last: r.Progress.Last}, 0
 	digits := make([]byte, len(r.Steps))
 	for i, step := range r.Steps {
 		id := step.serial()
-		next.IDs, next.Last, counting = append(next.IDs, id), max(next.Last, id), counting && id == i+1
+		if id != previous+1 {
+			next.Jumps[i] = id
+		}
+		previous, next.Last = id, max(next.Last, id)
 		digits[i] = '0' + byte(slices.Index(statuses, step.Status))
 	}
-	if next.Statuses = string(digits); counting {
-		next.IDs = nil
-	}
+	next.Statuses = strings.TrimRight(string(digits), "0")
 	r.Progress = next
 }
 
