@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/deputy/deputy/internal/want"
+	script "github.com/deputy/deputy/runtime/runtimetest"
 )
 
 type stdioServer struct {
@@ -61,6 +63,20 @@ func TestE2EProcessesShareADataDirectoryAndOutliveItsOwner(t *testing.T) {
 
 	project := startMCP(t, "--data", data, "--project", "shop")
 	want.Equal(t, "a project's plans", project.call("list_entities", ""), `{"plans":[]}`)
+}
+
+func TestE2ENoBotJoinsAServerThatHasNoConfig(t *testing.T) {
+	home, config := t.TempDir(), filepath.Join(t.TempDir(), "bank.yaml")
+	for _, variable := range []string{"HOME", "XDG_STATE_HOME", "AppData"} {
+		t.Setenv(variable, home)
+	}
+	want.NoError(t, os.WriteFile(config, []byte("name: bank"), 0o600))
+	first := launch(t, deputy(t, append([]string{"serve", "--listen", "127.0.0.1:0"}, modelFlags(t, script.New(t, script.Say("Hello.")))...)...))
+	first.do("POST /api/conversations/c/messages", `{"content":"Hi"}`)
+	refusal, _ := deputy(t, "plans", "list", "--config", config).CombinedOutput()
+	want.In(t, string(refusal), "in use by a server that has no config")
+	first.kill()
+	output(t, deputy(t, "plans", "list", "--config", config))
 }
 
 func TestE2EBackupAndRestoreWorkWhileServing(t *testing.T) {

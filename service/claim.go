@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,8 +35,8 @@ func (c Config) bot() claim {
 	return claim{c.Name, source}
 }
 
-// claimStore claims the default folder, if that is where the store is, unless another bot has. A zero claim only checks.
-func (c Config) claimStore() error {
+// claimStore claims the default folder, if that is where the store is, unless another bot has. A zero claim lasts until ctx ends.
+func (c Config) claimStore(ctx context.Context) error {
 	if c.Data != "" || c.NATS.URL != "" {
 		return nil
 	}
@@ -43,10 +44,10 @@ func (c Config) claimStore() error {
 	if err != nil {
 		return err
 	}
-	return c.bot().take(dir, filepath.Join(dir, url.PathEscape(cmp.Or(c.NATS.Namespace, "deputy"))+".bot"))
+	return c.bot().take(ctx, dir, filepath.Join(dir, url.PathEscape(cmp.Or(c.NATS.Namespace, "deputy"))+".bot"))
 }
 
-func (c claim) take(dir, path string) error {
+func (c claim) take(ctx context.Context, dir, path string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("create the data directory: %w", err)
 	}
@@ -61,10 +62,20 @@ func (c claim) take(dir, path string) error {
 	}
 	var owner claim
 	_ = json.Unmarshal(text, &owner) // one that was cut short claims nothing
+
+	unconfigured := flock.New(path + ".lock") // shared by the servers that have no claim to write
 	switch {
+	case owner == c && c == claim{}:
+		err := unconfigured.RLock()
+		context.AfterFunc(ctx, func() { unconfigured.Close() })
+		return err
 	case owner == c:
 		return nil
 	case owner == claim{}, owner.Name != "" && owner.Name == c.Name, owner.Name == "" && owner.Source == c.Source:
+		defer unconfigured.Close()
+		if free, err := unconfigured.TryLock(); !free {
+			return cmp.Or(err, fmt.Errorf("the data in %s is in use by a server that has no config. Stop that, or give this bot a folder of its own, with data: or --data", dir))
+		}
 		text, _ = json.Marshal(c) // fails only on invalid UTF-8, and then claims nothing
 		return os.WriteFile(path, text, 0o600)
 	}

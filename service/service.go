@@ -44,7 +44,7 @@ type Service struct {
 	approvals approval.Inbox
 	eraser    *erasure.Eraser
 	// mayServe fails if the store is another bot's.
-	mayServe func() error
+	mayServe func(until context.Context) error
 
 	bot           chat.Bot
 	conversations *memory.Conversations

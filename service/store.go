@@ -53,7 +53,7 @@ func openBus(ctx context.Context, config Config) (*bus.Bus, error) {
 		}
 	}
 	if config.Name != "" || config.path != "" { // with neither, it is refused only if it takes another bot's work
-		if err := config.claimStore(); err != nil {
+		if err := config.claimStore(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -95,7 +95,7 @@ func (s *Service) openUpkeep(config Config) error {
 
 // beginWork does what only a process that serves may do. A command that is run without the server's config must not change the caps.
 func (s *Service) beginWork(ctx context.Context) error {
-	if err := s.mayServe(); err != nil {
+	if err := s.mayServe(s.stopped); err != nil {
 		return err
 	}
 	if err := s.bus.CapTraces(ctx); err != nil && ctx.Err() == nil {
