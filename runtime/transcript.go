@@ -34,7 +34,7 @@ func (ids *callIDs) unique(id string) string {
 // repair returns a conversation that holds no reasoning, and in which each call is followed
 // by exactly one result. System messages are returned apart. It copies only if it has to.
 func repair(history []Message, ids *callIDs) (repaired []Message, system string, err error) {
-	if !slices.ContainsFunc(history, mayNeedRepair) {
+	if !anyMessage(history, mayNeedRepair) {
 		return slices.Clip(history), "", nil
 	}
 	repaired = make([]Message, 0, len(history)+4)
@@ -74,7 +74,17 @@ func repair(history []Message, ids *callIDs) (repaired []Message, system string,
 	return repaired, paragraphs(systems...), nil
 }
 
-func mayNeedRepair(m Message) bool {
+// anyMessage is [slices.ContainsFunc] without a copy of each message, which costs a long turn a tenth of its CPU.
+func anyMessage(messages []Message, fits func(*Message) bool) bool {
+	for i := range messages {
+		if fits(&messages[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+func mayNeedRepair(m *Message) bool {
 	plainAnswer := m.Role == RoleAssistant && !m.HasAttachments() && (m.origin != 0 || !thinking.MayHold(m.Text))
 	return m.Role != RoleUser && !plainAnswer || len(m.Calls) > 0 || m.State != nil || m.empty()
 }
@@ -101,7 +111,7 @@ func replayable(arguments string) string {
 // quoteRounds rewrites the tool rounds of a repaired history as labelled text,
 // for a model that has not been given those tools.
 func quoteRounds(history []Message) []Message {
-	if !slices.ContainsFunc(history, func(m Message) bool { return len(m.Calls) > 0 }) {
+	if !anyMessage(history, func(m *Message) bool { return len(m.Calls) > 0 }) {
 		return history
 	}
 	quoted := make([]Message, 0, len(history))
@@ -137,13 +147,16 @@ func portable(history []Message, volatile string, leads bool) []Message {
 	if history[0].Role != RoleUser {
 		shaped = append(shaped, User("(The conversation begins.)"))
 	}
-	for len(history) > 0 {
-		n := 1
-		for n < len(history) && history[n].Role == history[0].Role && history[0].Role != RoleTool {
-			n++
+	copied := 0
+	for first, end := 0, 1; first < len(history); first, end = end, end+1 {
+		for end < len(history) && history[end].Role == history[first].Role && history[first].Role != RoleTool {
+			end++
 		}
-		shaped, history = append(shaped, merge(history[:n])), history[n:]
+		if end-first > 1 {
+			shaped, copied = append(append(shaped, history[copied:first]...), merge(history[first:end])), end
+		}
 	}
+	shaped = append(shaped, history[copied:]...)
 	if shaped[len(shaped)-1].Role == RoleAssistant {
 		shaped = append(shaped, User("Continue."))
 	}
@@ -169,11 +182,7 @@ func isPortable(history []Message) bool {
 // withSpeakers moves names into the text, since most protocols and chat templates have no place for them.
 // A lone assistant's name is left out, or the model would sign its own replies.
 func withSpeakers(history []Message) []Message {
-	named := false
-	for i := range history {
-		named = named || history[i].Name != ""
-	}
-	if !named {
+	if !anyMessage(history, func(m *Message) bool { return m.Name != "" }) {
 		return history
 	}
 	assistants := map[string]bool{}
@@ -201,9 +210,6 @@ func (m *Message) signed() string {
 // merge joins messages of one role. Only the last of them can hold calls.
 func merge(messages []Message) Message {
 	merged := messages[len(messages)-1]
-	if len(messages) == 1 {
-		return merged
-	}
 	texts := make([]string, len(messages))
 	merged.Images, merged.Files = nil, nil
 	for i, m := range messages {
@@ -216,7 +222,7 @@ func merge(messages []Message) Message {
 
 // withoutState returns messages that are safe to hand out, copying only if it has to.
 func withoutState(messages []Message) []Message {
-	if !slices.ContainsFunc(messages, func(m Message) bool { return m.State != nil }) {
+	if !anyMessage(messages, func(m *Message) bool { return m.State != nil }) {
 		return slices.Clip(messages)
 	}
 	messages = slices.Clone(messages)
