@@ -60,7 +60,7 @@ func withRig(ctx context.Context, s setup, work func(*rig) error) error {
 	}
 	defer stopModel()
 
-	config := fmt.Sprintf("model: {name: vllm/mock, base_url: %q, context_window: %d}\ndata: data\n", modelURL, s.window)
+	config := fmt.Sprintf("model: {name: vllm/mock, base_url: %q, context_window: %d}\ndata: data\nlimits: {requests_per_minute: 1000000}\n", modelURL, s.window)
 	if s.tool {
 		config += fmt.Sprintf("tools: [{name: work, url: %q}]\n", sink.URL)
 	}
